@@ -1,0 +1,6 @@
+defaults:
+  - model: null
+  - estimator: monte_carlo
+  - sampler: auto
+  - seeds: single
+  - _self_

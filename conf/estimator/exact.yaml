@@ -1,0 +1,2 @@
+# Linear algebra and closed forms, with no randomness.
+kind: exact

@@ -1,0 +1,2 @@
+# The sampler that suits the target.
+kind: auto

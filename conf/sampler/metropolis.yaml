@@ -1,0 +1,4 @@
+# Metropolis with a walk, uniform or normal proposal.
+kind: metropolis
+proposal: walk
+step: 1

@@ -1,0 +1,2 @@
+# Seeds 0 to 4.
+count: 5

@@ -1,0 +1,2 @@
+# Seeds 0 to 99.
+count: 100

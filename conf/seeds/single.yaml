@@ -1,0 +1,2 @@
+# Seed 0.
+count: 1

@@ -1,0 +1,7 @@
+# Every kind of model, with its own questions, by every estimator that applies to it.
+sweep:
+  - model: [finite_chain, birth_death, branching, poisson, nhpp, brownian, power_law]
+    estimator: [exact, monte_carlo]
+  - model: [finite_chain, birth_death, power_law]
+    estimator: mcmc
+    estimator.draws: 100000

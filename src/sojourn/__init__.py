@@ -1,0 +1,63 @@
+"""Declarative, reproducible experiments on stochastic processes."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from sojourn.errors import InputError, Unsupported
+
+if TYPE_CHECKING:
+    from sojourn.api import Estimate, estimate
+    from sojourn.estimators.exact import Exact
+    from sojourn.estimators.mcmc import MCMC
+    from sojourn.estimators.monte_carlo import MonteCarlo
+    from sojourn.experiments.commands import check, load, run
+    from sojourn.language.scope import Signature
+    from sojourn.models.model import Model
+
+__version__ = "0.1.0"
+__all__ = [
+    "MCMC",
+    "Estimate",
+    "Exact",
+    "InputError",
+    "Model",
+    "MonteCarlo",
+    "Signature",
+    "Unsupported",
+    "check",
+    "estimate",
+    "load",
+    "run",
+]
+
+# Imported on first use, so that the command starts quickly.
+_HOMES = {
+    "api": ("Estimate", "estimate"),
+    "experiments.commands": ("check", "load", "run"),
+    "language.scope": ("Signature",),
+    "models.model": ("Model",),
+}
+
+
+def _classes() -> dict[str, Any]:
+    """Every model, estimator and sampler by its class name, found rather than listed."""
+    from sojourn.estimators.estimator import Estimator
+    from sojourn.models.model import Model
+    from sojourn.samplers.sampler import Sampler
+
+    kinds = (group.of_kind(kind) for group in (Model, Estimator, Sampler) for kind in group.kinds())
+    return {kind.__name__: kind for kind in kinds}
+
+
+def __getattr__(name: str) -> Any:
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"sojourn.{home}"), name)
+    if name[:1].isupper() and name in (classes := _classes()):
+        globals().update(classes)
+        return classes[name]
+    raise AttributeError(f"module 'sojourn' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*__all__, *_classes()})

@@ -1,0 +1,89 @@
+"""One question, one estimator, in the calling process."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any
+
+from sojourn.errors import InputError, Unsupported, blame
+from sojourn.estimators.estimator import Estimator
+from sojourn.estimators.monte_carlo import MonteCarlo
+from sojourn.estimators.study import Study
+from sojourn.language.params import resolve
+from sojourn.language.scope import plain
+from sojourn.models.model import Model
+from sojourn.samplers.sampler import Sampler
+from sojourn.settings import to_int
+from sojourn.statistics.evidence import Summary
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, repr=False)
+class Estimate(Summary):
+    """An answer, with the fields of a row of results.
+
+    For a law, or a question that ends in `for`, each field is a pandas Series by value or index.
+    """
+
+    question: str = ""
+
+    def __repr__(self) -> str:
+        if hasattr(self.estimate, "index"):
+            return f"{self.question}\n{self.to_frame().dropna(axis=1, how='all')}"
+        fields = (
+            f"{key}={value!r}" for key, value in vars(self).items() if value not in (None, "")
+        )
+        return f"Estimate({', '.join(fields)})"
+
+    def to_frame(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        fields = {key: value for key, value in vars(self).items() if key != "question"}
+        return pd.DataFrame(fields if hasattr(self.estimate, "index") else [fields])
+
+
+def estimate(
+    model: Model,
+    question: str,
+    estimator: Estimator | None = None,
+    *,
+    seed: int = 0,
+    sampler: Sampler | None = None,
+    params: Mapping[str, Any] | None = None,
+) -> Estimate:
+    """Answer `question`, by Monte Carlo unless another `estimator` is given.
+
+    Raises `InputError` if the question is ill-formed, and `Unsupported` if this estimator cannot
+    answer it. `params` are names that the question may use.
+    """
+    estimator = MonteCarlo() if estimator is None else estimator
+    for name, value, kind in (("model", model, Model), ("estimator", estimator, Estimator)):
+        if not isinstance(value, kind):
+            raise InputError(
+                f"{name}={value!r}: give an instance, such as sj.Poisson(rate=2) or sj.Exact()"
+            )
+    with blame("seed", seed):
+        seed = to_int(seed)
+    study = Study(model, resolve(params or {}), sampler)
+    with blame(question):
+        questions = study.ask(question)
+    for notice in model.notices:
+        warnings.warn(notice, stacklevel=2)
+    rows = {}
+    for asked, answer in zip(questions, study.answer(estimator, questions, seed), strict=True):
+        if isinstance(answer, Unsupported):
+            raise answer
+        at = (
+            int(asked.at) if isinstance(asked.at, float) and plain(asked.at).isdigit() else asked.at
+        )
+        rows |= {(at, value): asdict(evidence.summary()) for value, evidence in answer.items()}
+    if list(rows) == [(None, None)]:
+        return Estimate(**rows[None, None], question=question)
+    import pandas as pd
+
+    index = pd.MultiIndex.from_tuples(rows, names=[questions[0].index, "value"])
+    unused = [level for level in (0, 1) if all(key[level] is None for key in rows)]
+    frame = pd.DataFrame(list(rows.values()), index.droplevel(unused))
+    return Estimate(**dict(frame.items()), question=question)

@@ -1,0 +1,34 @@
+"""Array types, and the decorators that compile loops over arrays."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+_STREAMS = sorted((Path(__file__).parent / "streams").glob("*.py"))
+_STREAMS_DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _STREAMS)).hexdigest()
+
+
+def kernel(function: _Function) -> _Function:
+    """Compile `function` and cache it on disk. It may call its own file and `streams` only.
+
+    `fastmath` stays off, since it makes results differ between processors.
+    """
+    import numba
+
+    # numba notices edits to a kernel's own file but not to its callees. It names the cache
+    # file after the function, so a digest in the name retires code built on older streams.
+    function.__qualname__ += f"_{_STREAMS_DIGEST[:8]}"
+    return cast(_Function, numba.njit(cache=True, error_model="numpy")(function))
+
+
+def inline(function: _Function) -> _Function:
+    """Compile a small helper into the kernels that call it, so that their loops vectorise."""
+    import numba
+
+    return cast(_Function, numba.njit(error_model="numpy", forceinline=True)(function))

@@ -1,0 +1,1 @@
+"""The mathematics of a transition matrix, shared by every model that has one."""

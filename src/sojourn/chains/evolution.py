@@ -1,0 +1,70 @@
+"""The law of a chain after a given time, from sums of non-negative terms."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from sojourn.arrays import Array
+from sojourn.chains.chain import Chain
+from sojourn.errors import Unsupported
+from sojourn.laws.law import poisson_window
+
+MAX_WORK = 2e10  # In multiplications by a sparse entry; dense ones are about 20 times faster.
+_CALL = 5000  # What one sparse product costs before it does any.
+
+
+def evolve(chain: Chain, laws: Array, duration: float, matrix: Any = None) -> Array:
+    """Each row of `laws`, `duration` later.
+
+    `matrix` may stand in for the chain's own. It is block triangular, with the chain's on its
+    diagonal. In continuous time the chain is uniformised: it steps at Poisson times.
+    """
+    if duration == 0:
+        return laws
+    step = chain.matrix if matrix is None else matrix
+    size, count = step.shape[0], duration
+    if not chain.discrete:
+        rate = max(chain.exits.max(), 1 / duration)
+        step = (step + rate * sparse.eye_array(size)) / rate
+        count = rate * duration
+    steps = count if chain.discrete else count + 38 * math.sqrt(count) + 170
+    stepping = steps * (_CALL + step.nnz * (laws.size // size))
+    squarings = max(math.ceil(math.log2(count)), 0)
+    squaring = squarings * (_CALL + size**3 / 10) + (not chain.discrete) * 170 * step.nnz * size
+    if size > 4000:
+        squaring = math.inf
+    if min(stepping, squaring) > MAX_WORK:
+        raise Unsupported(f"{size:,} states over {count:.3g} steps are too much to compute")
+    if stepping <= squaring:
+        return _step_by_step(laws, step, count, chain.discrete)
+    if chain.discrete:
+        return _by_squaring(laws, step.toarray(), int(count), len(chain))
+    short = _step_by_step(np.eye(size), step, count / 2**squarings, discrete=False)
+    return _by_squaring(laws, short, 2**squarings, len(chain))
+
+
+def _step_by_step(laws: Array, step: Any, count: float, discrete: bool) -> Array:
+    counts, weights = (np.array([count]), np.ones(1)) if discrete else poisson_window(count)
+    forward, current = sparse.csr_array(step.T), np.ascontiguousarray(laws.T)
+    for _ in range(int(counts[0])):
+        current = forward @ current
+    total = weights[0] * current
+    for weight in weights[1:]:
+        current = forward @ current
+        total += weight * current
+    return np.asarray(total.T)
+
+
+def _by_squaring(laws: Array, power: Array, count: int, block: int) -> Array:
+    while count:
+        # Squaring would double the rounding error in each row's sum.
+        for start in range(0, len(power), block):
+            square = power[start : start + block, start : start + block]
+            square /= square.sum(axis=1, keepdims=True)
+        if count % 2:
+            laws = laws @ power
+        if count := count // 2:
+            power = power @ power
+    return laws

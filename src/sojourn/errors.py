@@ -1,0 +1,49 @@
+"""The two ways in which Sojourn declines to give a number."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """Something the user wrote is wrong. The message names it and gives the remedy."""
+
+
+class Unsupported(Exception):
+    """The question is sound, but this route cannot answer it. The message says why."""
+
+
+class Meaningless(Unsupported):
+    """No route can answer, since the thing asked for does not exist."""
+
+
+def suggest(word: object, choices: Iterable[str]) -> str:
+    """The remedy for an unknown word: its nearest neighbour, or else the choices."""
+    by_case = {choice.lower(): choice for choice in choices}
+    if close := get_close_matches(str(word).lower(), by_case, n=1):
+        return f"did you mean {by_case[close[0]]}?"
+    if not by_case:
+        return "there are none to choose from"
+    names = list(by_case.values())
+    return f"choose from {', '.join(names[:12])}{', ...' if len(names) > 12 else ''}"
+
+
+def printable(text: str) -> str:
+    """`text` with nothing in it that a terminal would take as a command."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def brief(value: object, limit: int = 60) -> str:
+    """`value` on one line, short enough to quote in a message."""
+    text = printable(" ".join(str(value).split())[: limit + 1])
+    return text if len(text) <= limit else text[: limit - 3] + "..."
+
+
+@contextmanager
+def blame(key: str, value: object = None) -> Iterator[None]:
+    """Put the key, and the value it was given, before the message of any `InputError`."""
+    try:
+        yield
+    except InputError as error:
+        place = key if value is None else f"{key}={brief(value)}"
+        raise InputError(f"{place}: {error}") from None

@@ -1,0 +1,73 @@
+"""What every estimator does: answer several questions about one model."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from sojourn.errors import Unsupported
+from sojourn.estimators.bins import Bins
+from sojourn.language.questions import Question
+from sojourn.models.model import Model
+from sojourn.settings import Settings
+from sojourn.statistics.evidence import Evidence
+from sojourn.streams.sfc64 import digest
+
+Answer = dict[str | None, Evidence]
+"""The evidence for each value of a law, or else for the one key None."""
+
+UNDEFINED_DRAWS = (
+    "it is undefined on some paths, as X(inf) and 0/0 are; "
+    "exclude them with a condition such as | hit(...) < inf"
+)
+
+
+@dataclass(frozen=True)
+class Job:
+    """What an estimator is given besides the questions.
+
+    `key` picks the random streams. `bins` gives the rows of a law, so that every estimator and
+    seed lists the same ones. `report` is told what share of the work is done.
+    """
+
+    model: Model
+    key: int
+    bins: Callable[[Question], Bins]
+    report: Callable[[float], None] = lambda share: None
+
+
+class Estimator(Settings):
+    group: ClassVar[str] = "estimator"
+    random: ClassVar[bool] = True
+
+    def check(self, model: Model, question: Question) -> None:
+        """Raise `Unsupported` if it is plain beforehand that this estimator cannot answer."""
+
+    def run(self, job: Job, questions: Sequence[Question]) -> Iterator[Answer | Unsupported]:
+        """The answers to questions that have passed `check`, in order."""
+        raise NotImplementedError
+
+    def answer(self, job: Job, questions: Sequence[Question]) -> list[Answer | Unsupported]:
+        """The answer to each question, or the reason why there is none."""
+        answers: dict[Question, Answer | Unsupported] = {}
+        groups: dict[str, tuple[Model, dict[Question, Question]]] = {}
+        for question in questions:
+            try:
+                model, freed = job.model.conditioned(question)
+                self.check(model, freed)
+            except Unsupported as reason:
+                answers[question] = reason
+            else:
+                name = "" if model is job.model else digest(model.identity())
+                groups.setdefault(name, (model, {}))[1][question] = freed
+        for model, asked in groups.values():
+            original = {freed: question for question, freed in asked.items()}
+            part = Job(model, job.key, lambda q, known=original: job.bins(known[q]), job.report)  # type: ignore[misc]
+            answers.update(zip(asked, self.run(part, list(asked.values())), strict=True))
+        return [answers[question] for question in questions]
+
+
+def attempt(compute: Callable[..., Answer], *args: object) -> Answer | Unsupported:
+    try:
+        return compute(*args)
+    except Unsupported as reason:
+        return reason

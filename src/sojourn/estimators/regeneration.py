@@ -1,0 +1,185 @@
+"""Long-run answers from independent draws: the cycles of a chain between visits to one state.
+
+A long-run average is the mean sum over a cycle divided by the mean length of one, so there is no
+horizon and no burn-in. If the chain may end in several closed classes, a draw is a path into one
+of them and then a cycle there.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import reduce
+from operator import add
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.errors import Unsupported
+from sojourn.estimators.estimator import UNDEFINED_DRAWS, Answer, Job, attempt
+from sojourn.estimators.smooth import Smooth, inputs
+from sojourn.language.operators import multiply
+from sojourn.language.questions import Question
+from sojourn.language.tree import Number, X
+from sojourn.models.model import Model, Recurrence
+from sojourn.paths.walker import View, Walker
+from sojourn.statistics.evidence import Evidence
+from sojourn.statistics.means import Mean, Ratio
+from sojourn.statistics.moments import Moments
+from sojourn.statistics.quantiles import Quantile
+from sojourn.streams.sfc64 import Streams, stream_key
+
+MAX_ROWS = 2000
+
+
+def _busiest(model: Model, anchors: Array, key: int, max_steps: int) -> Array:
+    """The state that a pilot, started at each of `anchors`, visits most once it has settled."""
+    streams = Streams.block(stream_key(key, "pilot"), size=len(anchors))
+    walker, busiest = Walker(model, streams, model.placed(anchors)), anchors.copy()
+    while len(walker.ids) and walker.steps < max_steps:
+        x = walker.advance().read(X)
+        if walker.steps < min(2048, max_steps):
+            continue
+        visits = [np.unique(column, return_counts=True) for column in x.T]
+        busiest[walker.ids] = [states[counts.argmax()] for states, counts in visits]
+        walker.keep(np.flatnonzero([counts.max() < 100 for _, counts in visits]))
+    return busiest
+
+
+class _Sums:
+    """What one question adds up over a cycle, and the moments of those sums in each class."""
+
+    def __init__(self, job: Job, question: Question) -> None:
+        self.job, self.question, self.statistic = job, question, question.statistics[0]
+        self.listed = question.kind in ("law", "quantile")
+        self.smooth, self.bins = Smooth(question), job.bins(question)
+        if self.listed and not 0 < len(self.bins) <= MAX_ROWS:
+            raise Unsupported(f"cycles give a law only over at most {MAX_ROWS:,} known values")
+        self.moments: dict[tuple[int, int], list[Moments]] = defaultdict(list)
+        self.sums = np.empty((0, 0))
+        self.least, self.most = math.inf, -math.inf
+
+    def add_tile(self, view: View, weights: Array, ids: Array, paths: int) -> None:
+        values = {x: view.read(x)[:-1] for x in self.smooth.inputs}
+        if self.listed:
+            given, v = (values[x] for x in inputs(self.statistic))
+            if not self.sums.size:
+                self.sums = np.zeros((len(self.bins) + 1, paths))  # The last row takes strays.
+            np.add.at(self.sums, (self.bins.locate(v), ids), weights * given)
+            return
+        with np.errstate(invalid="ignore", over="ignore"):
+            features = self.smooth.features(values)
+            gains = np.array([multiply(feature, weights).sum(axis=0) for feature in features])
+        if not self.sums.size:
+            self.sums = np.zeros((len(gains), paths))
+        self.sums[:, ids] += gains
+        self.least, self.most = (
+            min(self.least, features[1].min()),
+            max(self.most, features[1].max()),
+        )
+
+    def end_block(self, lengths: Array, classes: Array) -> None:
+        groups = [self.sums]
+        if self.listed:
+            rows = (
+                self.sums[:-1] if self.question.kind == "law" else np.cumsum(self.sums[:-1], axis=0)
+            )
+            given = np.cumsum(self.sums, axis=0)[-1]
+            groups = [np.array([given, row]) for row in rows]
+        for number in np.unique(classes):
+            paths = classes == number
+            for k, sums in enumerate(groups):
+                known = self.moments[k, number]
+                known[:] = [
+                    reduce(add, known, Moments.of(np.vstack([sums[:, paths], lengths[paths]])))
+                ]
+        self.sums = np.empty((0, 0))
+
+    def _merged(self, classes: list[Moments]) -> Moments:
+        """Moments whose means are in the proportions of the long-run averages."""
+        parts = []
+        for moments in classes:
+            *sums, length = moments.mean
+            keep = np.eye(len(sums), len(sums) + 1)
+            if len(classes) == 1:
+                return moments.project(keep, np.array(sums))
+            # A cycle counts as its class's average, plus its own effect on that average.
+            averages = np.array(sums) / length
+            keep[:, -1] = -averages
+            parts.append(moments.project(keep / length, averages))
+        return reduce(add, parts)
+
+    def answer(self) -> Answer:
+        groups = defaultdict(list)
+        for (k, _), (moments,) in sorted(self.moments.items()):
+            groups[k].append(moments)
+        merged = [self._merged(classes) for classes in groups.values()]
+        if not all(np.isfinite(moments.mean).all() for moments in merged):
+            raise Unsupported(UNDEFINED_DRAWS)
+        kind, swap = self.question.kind, np.eye(2)[::-1]
+        if kind not in ("P", "E", "law", "quantile"):
+            return {None: self.smooth.evidence(merged[0])}
+        signed = bool(self.least < 0 < self.most)
+        ratios: list[Evidence] = [
+            Ratio.of(m.project(swap, m.mean[::-1]), kind != "E", signed) for m in merged
+        ]
+        if kind == "law":
+            labels = self.bins.labels(self.statistic.args[0], self.job.model.signature)
+            return dict(zip(labels, ratios, strict=True))
+        if isinstance(level := self.statistic.args[-1], Number) and kind == "quantile":
+            return {
+                None: Quantile.stepwise(level.value, self.bins.spans[:, 1], ratios, merged[0].n)
+            }
+        return {None: ratios[0]}
+
+
+def regenerate(
+    job: Job,
+    questions: Sequence[Question],
+    recurrence: Recurrence,
+    blocks: Callable[[], Iterator[Streams]],
+    max_steps: int,
+) -> list[Answer | Unsupported]:
+    model, anchors, cyclic = job.model, recurrence.anchors.copy(), ~recurrence.absorbing
+    anchors[cyclic] = _busiest(model, anchors[cyclic], job.key, max_steps)
+    plans: dict[Question, _Sums] = {}
+    refusals: dict[Question, Unsupported] = {}
+    for question in questions:
+        try:
+            plans[question] = _Sums(job, question)
+        except Unsupported as reason:
+            refusals[question] = reason
+    censored = cycles = 0
+    for streams in blocks() if plans else ():
+        n = len(streams)
+        state = model.placed(np.repeat(anchors, n)) if len(anchors) == 1 else model.begin(streams)
+        walker, visits = Walker(model, streams, state), np.zeros(n, int)
+        lengths, classes = np.zeros(n), np.zeros(n, int)
+        while len(ids := walker.ids):
+            view = walker.advance(max_steps)
+            x = view.read(X)
+            counts = visits[ids] + np.cumsum(np.isin(x[:-1], anchors), axis=0)
+            with np.errstate(invalid="ignore"):  # Any stay in an absorbing state is a cycle.
+                weights = np.where(
+                    counts == 1, np.nan_to_num(np.diff(view.t, axis=0), posinf=1.0), 0.0
+                )
+            for plan in plans.values():
+                plan.add_tile(view, weights, ids, n)
+            lengths[ids] += weights.sum(axis=0)
+            visits[ids], classes[ids] = counts[-1], recurrence.locate(x[-1])
+            unfinished, spent = counts[-1] < 2, walker.spent(max_steps)
+            censored += int((unfinished & spent).sum())
+            walker.keep(np.flatnonzero(unfinished & ~spent))
+        cycles += n
+        if censored:
+            break
+        # Absorbing states go together, as their cycles are all alike but for their values.
+        alike = recurrence.absorbing[classes]
+        for plan in plans.values():
+            plan.sums[:, alike] /= lengths[alike]
+            plan.end_block(np.where(alike, 1.0, lengths), np.where(alike, -1, classes))
+    cut_off: Answer = {None: replace(Mean(cycles, 0.0, 0.0, 0.0, "linearised"), censored=censored)}
+    return [
+        refusals.get(question) or (cut_off if censored else attempt(plans[question].answer))
+        for question in questions
+    ]

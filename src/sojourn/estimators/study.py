@@ -1,0 +1,76 @@
+"""One model with its params: the questions it is asked, and every estimator's answers to them."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache
+
+from sojourn.errors import Meaningless, Unsupported
+from sojourn.estimators.bins import NO_BINS, Bins
+from sojourn.estimators.estimator import Answer, Estimator, Job, attempt
+from sojourn.estimators.exact import Solver
+from sojourn.language.questions import Question, ask
+from sojourn.language.scope import Params
+from sojourn.models.model import Model
+from sojourn.samplers.sampler import Sampler, as_process
+from sojourn.streams.sfc64 import stream_key
+
+
+class Study:
+    """Exact values are worked out once here, for all the seeds and estimators that need them."""
+
+    def __init__(self, model: Model, params: Params, sampler: Sampler | None = None) -> None:
+        self.process, self.params = as_process(model, sampler), params
+        self.identity = [self.process.identity(), dict(params)]
+        self._solver = Solver(self.process)
+        self.exact: Callable[[Question], Answer | Unsupported] = cache(self._exact)
+        self.sd: Callable[[Question], float | None] = cache(self._solver.sd)
+        self._bins: Callable[[Question], Bins] = cache(self._exact_bins)
+
+    def ask(self, text: str) -> list[Question]:
+        questions = ask(text, self.process.signature, self.params)
+        for question in questions:
+            with suppress(Unsupported):
+                self.process.check(question)
+                self.process.conditioned(question)
+        return questions
+
+    def _exact(self, question: Question) -> Answer | Unsupported:
+        return attempt(self._solver.answer, question)
+
+    def _exact_bins(self, question: Question) -> Bins:
+        if question.kind in ("law", "quantile"):
+            with suppress(Unsupported):
+                return self._solver.law(question)[0]
+        return NO_BINS
+
+    def answer(
+        self,
+        estimator: Estimator,
+        questions: Sequence[Question],
+        seed: int | None,
+        report: Callable[[float], None] = lambda share: None,
+    ) -> list[Answer | Unsupported]:
+        """Each answer; or why there is none, and which other estimators have one."""
+        if estimator.random:
+            # The estimator's settings stay out, so that a longer run extends a shorter one.
+            key = stream_key(seed, self.identity, estimator.kind)
+            answers = estimator.answer(Job(self.process, key, self._bins, report), questions)
+        else:
+            answers = [self.exact(question) for question in questions]
+        return [
+            Unsupported(f"{answer}{self._alternatives(estimator, question)}")
+            if isinstance(answer, Unsupported)
+            else answer
+            for question, answer in zip(questions, answers, strict=True)
+        ]
+
+    def _alternatives(self, failed: Estimator, question: Question) -> str:
+        if isinstance(self.exact(question), Meaningless):
+            return ""
+        able = [] if isinstance(self.exact(question), Unsupported) else ["exact"]
+        for kind in Estimator.kinds():
+            if kind != failed.kind and (other := Estimator.of_kind(kind)()).random:
+                with suppress(Unsupported):
+                    other.check(*self.process.conditioned(question))
+                    able.append(kind)
+        return f"; use estimator={' or '.join(able)}" if able else ""

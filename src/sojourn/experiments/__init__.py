@@ -1,0 +1,1 @@
+"""Compose, sweep, run, store and check: the only code that knows Hydra or Parquet."""

@@ -1,0 +1,83 @@
+"""`run`, `load` and `check`, for use from Python."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from sojourn.experiments.judging import Judgement, judge
+from sojourn.experiments.plans import make_plan
+from sojourn.experiments.results import to_table
+from sojourn.experiments.runner import execute
+from sojourn.experiments.store import Store
+from sojourn.statistics.verdicts import Standard
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def split_arguments(arguments: Sequence[Any]) -> tuple[Any, list[str]]:
+    """The experiment, if the first argument is one, and the overrides."""
+    first = arguments[0] if arguments else "="
+    if (
+        isinstance(first, str)
+        and ("=" in first or first.startswith("~"))
+        and not _is_yaml_file(first)
+    ):
+        return None, list(arguments)
+    return first, list(arguments[1:])
+
+
+def _is_yaml_file(text: str) -> bool:
+    return text.endswith((".yaml", ".yml")) and len(text) < 255 and Path(text).is_file()
+
+
+def _frame(table: Any) -> "pd.DataFrame":
+    import pandas as pd
+    import pyarrow as pa
+
+    frame = table.to_pandas()
+    # As floats, which is how pandas holds integers with gaps, large seeds would be rounded.
+    frame["seed"] = table["seed"].to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
+    return frame
+
+
+def run(
+    *arguments: str | Path | Mapping[str, Any],
+    ask: str | Sequence[str] = (),
+    out: str | Path | None = None,
+    config_dir: str | Path | None = None,
+) -> "pd.DataFrame":
+    """Run an experiment, and return a row per cell, seed and answer.
+
+    The arguments are those of `sojourn run`: a file or a mapping, then `key=value` overrides.
+    Nothing is written unless `out` is given.
+    """
+    experiment, overrides = split_arguments(arguments)
+    questions = [ask] if isinstance(ask, str) else list(ask)
+    plan = make_plan(experiment, overrides, questions, [config_dir] if config_dir else [])
+    for notice in plan.notices:
+        warnings.warn(notice, stacklevel=2)
+    command = ["sojourn.run", *(str(each) for each in arguments if not isinstance(each, Mapping))]
+    command += [word for question in questions for word in ("--ask", question)]
+    return _frame(to_table(execute(plan, Store(out) if out else None, command).rows))
+
+
+def load(folder: str | Path) -> "pd.DataFrame":
+    """The results stored in `folder`."""
+    return _frame(Store(folder).table())
+
+
+def rejudge(folder: str | Path, standard: Standard) -> Judgement:
+    store = Store(folder)
+    rows = store.rows()
+    return judge(rows, store.cells(rows), standard)
+
+
+def check(
+    folder: str | Path, alpha: float = Standard.alpha, resolution: float = Standard.resolution
+) -> "pd.DataFrame":
+    """Test the stored estimates against fresh analytic values: a row per cell and answer, pooled
+    over seeds, whose `verdict` is `fail` if any seed or the pool fails."""
+    pooled = _frame(to_table(rejudge(folder, Standard(alpha, resolution)).pooled))
+    return pooled.drop(columns=["seed", "seconds", "evidence"])

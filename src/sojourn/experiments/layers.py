@@ -1,0 +1,325 @@
+"""One point's assignments, laid over the options that it chooses, so that nothing stale survives."""
+
+import copy
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any, ClassVar
+
+from pydantic import Field
+
+from sojourn.errors import InputError, brief, suggest
+from sojourn.estimators.estimator import Estimator
+from sojourn.experiments.options import GROUPS, Options
+from sojourn.experiments.overrides import REMOVE
+from sojourn.experiments.sweeps import SECTIONS, Assignment
+from sojourn.language.parser import words
+from sojourn.models.model import Model
+from sojourn.models.target import Target
+from sojourn.samplers.sampler import Sampler
+from sojourn.settings import Int, Settings
+
+Seed = Annotated[Int, Field(ge=0, lt=2**63)]
+
+
+class Seeds(Settings):
+    """`count` seeds from `first` on, or the listed `values`."""
+
+    group: ClassVar[str] = "seeds"
+
+    count: Annotated[Int, Field(ge=1, le=1_000_000)] = 1
+    first: Annotated[Int, Field(ge=0, lt=2**62)] = 0
+    values: Annotated[list[Seed], Field(min_length=1)] | Seed | None = None
+
+    def listed(self) -> list[int]:
+        if self.values is None:
+            return list(range(self.first, self.first + self.count))
+        if {"count", "first"} & self.model_fields_set:
+            raise InputError("seeds: give either values, or count and first")
+        return self.values if isinstance(self.values, list) else [self.values]
+
+
+def class_of(group: str, block: dict[str, Any]) -> type[Settings]:
+    bases: dict[str, type[Settings]] = {"model": Model, "estimator": Estimator, "sampler": Sampler}
+    if group not in bases:
+        return Seeds
+    if "kind" not in block:
+        raise InputError(f"{group}.kind is missing; {suggest('', bases[group].kinds())}")
+    return bases[group].of_kind(block["kind"])
+
+
+def mentions(value: object) -> set[str]:
+    """Every name in the text within `value`."""
+    if isinstance(value, dict):
+        value = [*value, *value.values()]
+    if isinstance(value, list):
+        return set().union(*(mentions(item) for item in value if not isinstance(item, int | float)))
+    return words(value) if isinstance(value, str) else set()
+
+
+class Layers:
+    """`config` is the result. `names` are the options or kinds used, and `folders` are where the
+    paths in each key start from. `refused` says, of each assignment that does not apply here, why."""
+
+    def __init__(self, assignments: Sequence[Assignment], options: Options) -> None:
+        self.options = options
+        self.notices: list[str] = []
+        self.refused: dict[str, str] = {}
+        self.applied: list[Assignment] = []
+        self.folders: dict[str, Path] = {}
+        self._asked_on_command = any(
+            each.key == "ask" and each.origin == "command" for each in assignments
+        )
+        self._choose(assignments)
+        self._inherited = {
+            key: set(self.config[key]) for key in ("model", "params", "ask", "expect")
+        }
+        rest = [each for assignment in assignments for each in self._details(assignment)]
+        # Questions come before the model, whose keys drop only what is still inherited.
+        for section in ("ask", "expect", *GROUPS, "data", "where"):
+            for each in rest:
+                if each.section == section:
+                    self._assign(each)
+        self._assign_params([each for each in rest if each.section == "params"])
+        self.config = _interpolated(self.config, self.config)
+
+    def _choose(self, assignments: Sequence[Assignment]) -> None:
+        """Settle each group on an option, or on a block with a `kind` that stands alone."""
+        self.chosen: dict[str, Assignment] = {}
+        for each in assignments:
+            if each.key in GROUPS and not (
+                isinstance(each.value, dict) and "kind" not in each.value
+            ):
+                if isinstance(each.value, list) or each.value is REMOVE or each.value is None:
+                    hint = f"to sweep it, write {each.key}=a,b or put it under sweep"
+                    raise InputError(f"{each.key}={brief(each.value)}: choose one option; {hint}")
+                if each.key == "seeds" and isinstance(each.value, int):
+                    raise InputError(f"seeds={each.value}: did you mean seeds.count={each.value}?")
+                self.chosen[each.key] = each
+        for each in assignments:
+            if (
+                each.key == f"{each.section}.kind"
+                and each.section in GROUPS[:3]
+                and self._outranks(each)
+            ):
+                self.chosen[each.section] = replace(
+                    each, key=each.section, value={"kind": each.value}
+                )
+        if "model" not in self.chosen:
+            raise InputError(
+                "no model is chosen; write model=NAME, or a model block with a kind (see `sojourn list`)"
+            )
+        models = [each for each in assignments if each.key == "model"]
+        self._model_replaced = self.chosen["model"].origin == "command" and any(
+            each.origin == "file" and each.value != self.chosen["model"].value for each in models
+        )
+        choices = {
+            g: str(each.value)
+            for g, each in self.chosen.items()
+            if not isinstance(each.value, dict)
+        }
+        self.config = self.options.compose(choices)
+        self.names = self.options.defaults | choices
+        for key in self.config.keys() - set(SECTIONS):
+            raise InputError(
+                f"the option {self.names.get('model')} sets {key}: no such key; {suggest(key, SECTIONS)}"
+            )
+        if "model" in choices:
+            self.folders["model"] = self.options.paths["model"][choices["model"]].parent
+        for group in self.chosen.keys() - choices.keys():
+            self.names[group] = str(self.chosen[group].value["kind"])
+            self.config[group] = {"kind": self.names[group]}
+        for key in ("params", "expect"):
+            self.config[key] = self.config.get(key) or {}
+        self.config["ask"] = _named(self.config.get("ask") or {})
+
+    def _outranks(self, kind: Assignment) -> bool:
+        """Whether `group.kind=...` replaces what was chosen, rather than repeats it."""
+        chosen = self.chosen.get(kind.section)
+        if chosen is None:
+            return True
+        current = chosen.value.get("kind") if isinstance(chosen.value, dict) else chosen.value
+        return bool(current != kind.value) and (
+            chosen.origin != "command" or kind.origin == "command"
+        )
+
+    def _details(self, each: Assignment) -> Iterator[Assignment]:
+        """The single keys that `each` sets, unless a stronger choice has replaced them."""
+        chosen = self.chosen.get(each.section)
+        if each.key in GROUPS or each.key == f"{each.section}.kind":
+            if each.swept:
+                self.applied.append(each)
+            if not isinstance(each.value, dict) or (
+                chosen and chosen.origin == "command" and each.origin != "command"
+            ):
+                return
+            if each.value.get("kind", kind := self.config[each.key].get("kind")) != kind:
+                return
+        elif each.section == "expect" and each.origin != "command" and self._model_replaced:
+            self.notices.append("the file's expect is dropped, since its model was replaced")
+            return
+        elif each.key != "params":
+            yield each
+            return
+        if not isinstance(each.value, dict):
+            raise InputError(f"params={brief(each.value)}: give a mapping from name to value")
+        for key, value in each.value.items():
+            if key != "kind" or each.key == "params":
+                forced = each.key == "params" and each.origin != "file"
+                yield replace(
+                    each,
+                    key=f"{each.key}.{key}",
+                    value=value,
+                    forced=forced,
+                    swept=each.swept and each.key == "params",
+                )
+
+    def _assign(self, each: Assignment) -> None:
+        section, _, key = each.key.partition(".")
+        if section in GROUPS:
+            if not self._assign_setting(each, section, key):
+                return
+        elif section in ("ask", "expect"):
+            self._assign_question(each, section, key)
+        elif key and section == "data":
+            if not isinstance(self.config.setdefault("data", {}), dict):
+                raise InputError(f"{each.key}: data is a file, so its columns cannot be set")
+            _put(self.config["data"], [key], each.value)
+        elif key:
+            raise InputError(f"{each.key}: no such key; did you mean {section}?")
+        else:
+            _put(self.config, [section], each.value)
+            self.folders[section] = each.folder
+        self.applied.append(each)
+
+    def _assign_question(self, each: Assignment, section: str, name: str) -> None:
+        ask, expect = self.config["ask"], self.config["expect"]
+        if each.key == "ask":
+            self.config |= {"ask": {} if each.value is REMOVE else _named(each.value), "expect": {}}
+        elif section == "ask":
+            _put(ask, [name], each.value)
+            expect.pop(name, None)
+        elif each.origin != "command" and self._asked_on_command:
+            return  # It belonged to questions that were replaced.
+        elif name:
+            _put(expect, [name], each.value)
+        elif each.value is REMOVE or each.value is None:
+            expect.clear()
+        elif isinstance(each.value, dict):
+            expect |= each.value
+        else:
+            raise InputError(
+                f"expect={brief(each.value)}: give a mapping from a question's name to its value"
+            )
+        own = set(each.value) if isinstance(each.value, dict) and not name else {name}
+        self._inherited[section] -= own
+        self._inherited["expect"] &= set(self.config["expect"])
+        if each.key == "ask":
+            self._inherited["ask"].clear()
+
+    def _assign_setting(self, each: Assignment, group: str, path: str) -> bool:
+        block, (key, *inner) = self.config[group], path.split(".")
+        settings = class_of(group, block)
+        if group == "sampler" and not issubclass(class_of("model", self.config["model"]), Target):
+            self.refused[each.key] = "only a target has a sampler"
+            return False
+        if (
+            group == "sampler"
+            and block["kind"] == "auto"
+            and key in (usual := self.options.compose({"sampler": "metropolis"})["sampler"])
+        ):
+            self.config["sampler"], self.names["sampler"] = (block := usual), "metropolis"
+        elif key not in settings.model_fields:
+            self.refused[each.key] = settings.unknown_key(key)
+            return False
+        if group == "seeds":
+            for other in ("count", "first") if key == "values" else ("values",):
+                if not any(
+                    a.key == f"seeds.{other}" and a.origin == each.origin for a in self.applied
+                ):
+                    block.pop(other, None)
+        if issubclass(settings, Model):
+            self._drop_stale(settings, key)
+            self.folders[f"model.{key}"] = each.folder
+        _put(block, [key, *inner], each.value)
+        return True
+
+    def _drop_stale(self, model: type[Model], key: str) -> None:
+        inherited, block = self._inherited, self.config["model"]
+        stale = {"expect": inherited["expect"]}
+        if key in model.sources:
+            for source in model.sources:
+                block.pop(source, None)
+            stale |= {"ask": inherited["ask"], "params": inherited["params"]}
+            stale["model"] = inherited["model"] & set(model.tied_to_source)
+        elif inherited["expect"]:
+            self.notices.append(
+                f"the expect of {self.names['model']} is dropped, since model.{key} was set"
+            )
+        for section, keys in stale.items():
+            for each in keys:
+                self.config[section].pop(each, None)
+            inherited[section] = inherited[section] - keys
+        inherited["model"].discard(key)
+
+    def _assign_params(self, assignments: list[Assignment]) -> None:
+        """A new param must be used somewhere, or else it is likely a misspelling."""
+        params, preset = self.config["params"], bool(self.config["params"])
+        texts = [value for key, value in self.config.items() if key != "params"]
+        used = mentions([*texts, *params.values(), *(each.value for each in assignments)])
+        for each in assignments:
+            name = each.key.partition(".")[2]
+            declared = each.forced or (each.origin == "file" and not preset)
+            if name in params or name in used or declared:
+                _put(params, [name], each.value)
+                self.applied.append(each)
+            else:
+                self.refused[each.key] = f"nothing uses a param {name}; {suggest(name, params)}"
+
+
+def _named(ask: object) -> dict[str, Any]:
+    """Questions that have no names are named by their text."""
+    if isinstance(ask, dict):
+        return dict(ask)
+    return {str(text): text for text in (ask if isinstance(ask, list) else [ask])}
+
+
+def _put(block: dict[str, Any], path: list[str], value: object) -> None:
+    *outer, last = path
+    for key in outer:
+        block[key] = dict(block[key]) if isinstance(block.get(key), dict) else {}
+        block = block[key]
+    if value is REMOVE:
+        block.pop(last, None)
+    else:
+        block[last] = copy.copy(value)
+
+
+def _interpolated(value: Any, config: dict[str, Any], depth: int = 0) -> Any:
+    """Fill in references such as ${params.p}."""
+    if isinstance(value, dict):
+        return {key: _interpolated(item, config, depth) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_interpolated(item, config, depth) for item in value]
+    if not isinstance(value, str) or "${" not in value:
+        return value
+
+    def target(reference: re.Match[str]) -> Any:
+        found: Any = config
+        for key in reference[1].split("."):
+            if not isinstance(found, dict) or key not in found:
+                raise InputError(
+                    f"{reference[0]}: no such key; {suggest(key, found if isinstance(found, dict) else ())}"
+                )
+            found = found[key]
+        if depth > 3 or isinstance(found, dict | list):
+            raise InputError(f"{reference[0]}: a reference must lead to a single value")
+        return _interpolated(found, config, depth + 1)
+
+    whole = re.fullmatch(r"\$\{([\w.]+)\}", value)
+    return (
+        target(whole)
+        if whole
+        else re.sub(r"\$\{([\w.]+)\}", lambda each: f"({target(each)})", value[:20_000])
+    )

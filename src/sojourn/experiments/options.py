@@ -1,0 +1,111 @@
+"""The Hydra config groups: their options, and the config that a choice of them composes."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.core_plugins.file_config_source import FileConfigSource
+from hydra._internal.utils import create_config_search_path
+from hydra.core.plugins import Plugins
+from hydra.errors import HydraException
+from hydra.plugins.config_source import ConfigResult
+from hydra.types import RunMode
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from sojourn.errors import InputError, suggest
+from sojourn.experiments.documents import read_document
+from sojourn.files.grid import read_text
+
+GROUPS = ("model", "estimator", "sampler", "seeds")
+_PACKAGE = Path(__file__).resolve().parents[1]
+BUILT_IN = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
+
+
+class _Source(FileConfigSource):
+    """A folder of options whose YAML is read by Sojourn's rules."""
+
+    @staticmethod
+    def scheme() -> str:
+        return "sojourn"
+
+    def load_config(self, config_path: str) -> ConfigResult:
+        path = Path(self.path, self._normalize_file_name(config_path))
+        document = read_document(path)
+        if "hydra" in document:
+            raise InputError(f"{path}: an option cannot configure Hydra itself; remove `hydra`")
+        header = self._get_header_dict(read_text(path)[:512])
+        if isinstance(document.get("model"), dict):  # It is plainly written from the top.
+            header["package"] = "_global_"
+        return ConfigResult(
+            self.provider, f"sojourn://{self.path}", OmegaConf.create(document), header
+        )
+
+
+class Options:
+    """The options in the user's `folders`, which win, and the built-in ones."""
+
+    def __init__(self, folders: Sequence[Path] = ()) -> None:
+        for folder in folders:
+            if not any((folder / group).is_dir() for group in GROUPS):
+                raise InputError(
+                    f"--config-dir {folder}: it needs a folder such as model/ or estimator/"
+                )
+        self.folders = [*folders, BUILT_IN]
+        self._composed: dict[tuple[tuple[str, str], ...], dict[str, Any]] = {}
+        self.paths = {
+            group: {
+                path.stem: path
+                for folder in reversed(self.folders)
+                for path in sorted((folder / group).glob("*.yaml"))
+            }
+            for group in GROUPS
+        }
+        listed = read_document(BUILT_IN / "config.yaml")["defaults"]
+        self.defaults = {
+            g: name
+            for entry in listed
+            if isinstance(entry, dict)
+            for g, name in entry.items()
+            if name
+        }
+
+    def summary(self, group: str, name: str) -> str:
+        """The option's first comment."""
+        comments = (
+            line[1:].strip()
+            for line in read_text(self.paths[group][name]).splitlines()
+            if line.startswith("#")
+        )
+        return next((comment for comment in comments if not comment.startswith("@")), "")
+
+    def compose(self, choices: Mapping[str, str]) -> dict[str, Any]:
+        """Hydra takes a tenth of a second, so each choice is composed once, and copied after."""
+        key = tuple(sorted(choices.items()))
+        if key not in self._composed:
+            for group, name in key:
+                if name not in self.paths[group]:
+                    raise InputError(
+                        f"{group}={name}: no such option; {suggest(name, sorted(self.paths[group]))}"
+                    )
+            self._composed[key] = self._by_hydra([f"{group}='{name}'" for group, name in key])
+        return copy.deepcopy(self._composed[key])
+
+    def _by_hydra(self, overrides: list[str]) -> dict[str, Any]:
+        # The loader behind hydra.compose. Used directly, it leaves a caller's own Hydra app alone.
+        Plugins.instance().register(_Source)
+        search_path = create_config_search_path(None)
+        for folder in reversed(self.folders):
+            search_path.prepend("sojourn", f"sojourn://{folder.resolve()}")
+        try:
+            config = ConfigLoaderImpl(search_path).load_configuration(
+                "config", overrides, RunMode.RUN
+            )
+        except (HydraException, OmegaConfBaseException) as error:
+            raise InputError(
+                f"{' '.join(overrides)}: {str(error).strip().splitlines()[0]}"
+            ) from None
+        composed: Any = OmegaConf.to_container(config, resolve=False)
+        return {key: value for key, value in composed.items() if key != "hydra"}

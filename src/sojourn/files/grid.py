@@ -1,0 +1,123 @@
+"""A text file or a spreadsheet as rows of text, and that text as numbers."""
+
+import csv
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.errors import InputError, suggest
+
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*(%|/\s*\d+)?")
+_DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?\s*%?")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> int:
+        return len(self.cells) - self.cells.count("")
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except FileNotFoundError:
+        names = [each.name for each in path.parent.glob("*")]
+        hint = suggest(path.name, names)
+        raise InputError(f"no such file{'; ' + hint if hint.endswith('?') else ''}") from None
+    except OSError as error:
+        raise InputError(f"it cannot be read: {error.strerror}") from None
+
+
+def read_text(path: Path) -> str:
+    try:
+        return read_bytes(path).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError("the file is not UTF-8 text; save it as UTF-8") from None
+
+
+def read_rows(path: Path) -> list[Row]:
+    """The rows that are not blank or comments, with the space around each cell removed."""
+    if path.suffix.lower() in (".xlsx", ".xlsm"):
+        table = _sheet(path)
+    else:
+        lines = read_text(path).splitlines()
+        table = _split(["" if re.match(r"\s*#(?![,;\t])", line) else line for line in lines])
+    rows = [Row(line, [cell.strip() for cell in cells]) for line, cells in enumerate(table, 1)]
+    if not (rows := [row for row in rows if row.filled]):
+        raise InputError("the file is empty")
+    return rows
+
+
+def _sheet(path: Path) -> list[list[str]]:
+    import pandas as pd
+
+    read_bytes(path)
+    try:
+        sheets = pd.read_excel(path, sheet_name=None, header=None, dtype=str, keep_default_na=False)
+    except Exception as error:  # A damaged workbook can raise almost anything.
+        raise InputError(f"it cannot be read as a workbook: {error}") from None
+    filled = {name: sheet for name, sheet in sheets.items() if sheet.size}
+    if len(filled) > 1:
+        raise InputError(f"the workbook has several sheets ({', '.join(filled)}); keep only one")
+    return [row for sheet in filled.values() for row in sheet.fillna("").to_numpy().tolist()]
+
+
+def _split(lines: list[str]) -> list[list[str]]:
+    """Split at the first separator that most lines have. Commas come late: they may be decimal."""
+    if lines and re.fullmatch("sep=.", lines[0]):  # Excel's hint.
+        lines = ["", *lines[1:]]
+    bare = [re.sub(r'"[^"]*"', "x", line) for line in lines if line.strip()]
+    counts = {mark: sum(mark in line for line in bare) for mark in "\t;|,"}
+    separator = next((m for m, n in counts.items() if n > 0.5 * len(bare) or n > 2), None)
+    if separator is None and counts[","] > 1:
+        separator = max(counts, key=counts.__getitem__)
+    if separator is None:
+        lines = [line.strip().replace("\t", " ") for line in lines]
+    try:
+        return list(csv.reader(lines, delimiter=separator or " ", skipinitialspace=True))
+    except csv.Error as error:
+        raise InputError(f"it cannot be read as a table: {error}") from None
+
+
+def is_number(cell: str) -> bool:
+    return _NUMBER.fullmatch(cell.replace("\N{MINUS SIGN}", "-")) is not None
+
+
+def as_numbers(cells: Sequence[str]) -> Array | list[str]:
+    """The cells as floats, empty ones as 0; or, if any needs more than that, as expressions."""
+    try:
+        numbers = np.array([cell or "0" for cell in cells], float)
+        if np.isfinite(numbers).all():
+            return numbers
+    except ValueError:
+        pass
+    return [cell if cell.strip("-\N{EN DASH}") else "0" for cell in with_decimal_points(cells)]
+
+
+def with_decimal_points(cells: Sequence[str]) -> list[str]:
+    """The cells, with decimal commas and percentages written as expressions have them."""
+    commas = [cell for cell in cells if _DECIMAL_COMMA.fullmatch(cell)]
+    points = any("." in cell and is_number(cell) for cell in cells)
+    if commas and (points or all(map(_THOUSANDS.fullmatch, commas))):
+        raise InputError(
+            f"the comma in {commas[0]} could mark decimals or thousands; "
+            "write decimals with a point, and no thousands separators"
+        )
+    return [
+        _without_percent(c.replace(",", ".") if _DECIMAL_COMMA.fullmatch(c) else c) for c in cells
+    ]
+
+
+def _without_percent(cell: str) -> str:
+    if not (cell.endswith("%") and is_number(cell)):
+        return cell
+    digits = cell[:-1].strip()
+    return f"{digits}/100" if "e" in digits.lower() else f"{digits}e-2"

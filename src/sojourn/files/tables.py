@@ -1,0 +1,35 @@
+"""A table of named columns."""
+
+from collections import Counter
+from pathlib import Path
+
+from sojourn.errors import InputError
+from sojourn.files.grid import is_number, read_rows, with_decimal_points
+
+
+def read_columns(path: Path) -> dict[str, list[str]]:
+    """The cells under each heading, as text."""
+    rows = read_rows(path)
+    width = Counter(row.filled for row in rows).most_common(1)[0][0]
+    while width > 1 and rows[0].filled == 1:  # A title.
+        rows = rows[1:]
+    (line, header), *rows = rows
+    names = [name for name in header if name]
+    if not rows or any(map(is_number, names)):
+        raise InputError(f"line {line} must name the columns, with the values below it")
+    if len(set(names)) < len(names):
+        raise InputError(f"two columns are headed {Counter(names).most_common(1)[0][0]}")
+    for line, cells in rows:
+        if any(
+            cell and not name
+            for name, cell in zip([*header, *[""] * len(cells)], cells, strict=False)
+        ):
+            raise InputError(f"line {line} has a value in a column that has no heading")
+        if any(header[len(cells) :]):
+            raise InputError(
+                f"line {line} has {len(cells)} cells, but there are {len(names)} headings"
+            )
+    flat = with_decimal_points(
+        [cells[k] for k, name in enumerate(header) if name for _, cells in rows]
+    )
+    return {name: flat[k * len(rows) : (k + 1) * len(rows)] for k, name in enumerate(names)}

@@ -1,0 +1,195 @@
+"""From a parsed tree to one that can be evaluated: params filled in, labels coded, use checked."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
+from typing import NoReturn
+
+from sojourn.errors import InputError, suggest
+from sojourn.language.operators import ARITY, apply
+from sojourn.language.parser import Call, Each, Members, parse
+from sojourn.language.scope import Params, Signature, plain
+from sojourn.language.tree import ONE, ZERO, Apply, At, Expr, Label, Name, Number, X
+
+MAX_TERMS = 100_000
+CONSTANTS = {"pi": math.pi, "inf": math.inf, "true": 1.0, "false": 0.0, "True": 1.0, "False": 0.0}
+
+
+def decimal_range(start: float, stop: float, step: float, limit: int) -> list[float]:
+    """`range` in decimal arithmetic, so that 0.1 three times over is 0.3."""
+    if step == 0 or not all(map(math.isfinite, (start, stop, step))):
+        raise InputError("a range needs finite ends and a step other than 0")
+    first, last, stride = (Decimal(repr(x)) for x in (start, stop, step))
+    count = math.ceil((last - first) / stride)
+    if count > limit:
+        raise InputError(f"the range has {Decimal(count):.3g} values; the limit is {limit:,}")
+    return [float(first + k * stride) for k in range(count)]
+
+
+@dataclass(frozen=True)
+class Binder:
+    """Binds an expression in `params` and the `free` names, which stay in it as unknowns."""
+
+    params: Params
+    free: tuple[str, ...] = ()
+    signature: Signature | None = None
+    budget: list[int] = field(default_factory=lambda: [10 * MAX_TERMS])  # Shared by copies.
+
+    def numeric(self, node: Expr) -> Expr:
+        """`node` bound, where text would make no sense."""
+        bound = self.bind(node)
+        if self.is_text(bound):
+            self.refuse_text(bound)
+        return bound
+
+    def constant(self, node: Expr, what: str) -> float:
+        bound = self.numeric(node)
+        if not isinstance(bound, Number):
+            raise InputError(f"{what} must be a constant")
+        if math.isnan(bound.value):
+            raise InputError(f"{what} is undefined, as 0/0 and log(-1) are")
+        return bound.value
+
+    def bind(self, node: Expr) -> Expr:
+        self.budget[0] -= 1
+        if self.budget[0] < 0:
+            raise InputError(f"it expands to more than {10 * MAX_TERMS:,} terms")
+        match node:
+            case Name(name):
+                return self.name(name)
+            case Call():
+                return self.call(node)
+            case Each() | Members():
+                raise InputError("`for` belongs at the end of a question, or in sum() or prod()")
+            case Apply("if", (test, yes, no)):
+                test = self.numeric(test)
+                if isinstance(test, Number):  # Only the branch taken is judged.
+                    return self.bind(yes if apply("not", test) == ZERO else no)
+                return apply("if", test, self.numeric(yes), self.numeric(no))
+            case Apply("in" | "not in" as op, (item, values)):
+                item = self.bind(item)
+                each, join = ("==", "or") if op == "in" else ("!=", "and")
+                tests = (self.equality(each, item, value) for value in self.values(values))
+                return apply(join, op != "in", *tests)
+            case Apply("==" | "!=" as op, (left, right)):
+                return self.equality(op, self.bind(left), self.bind(right))
+            case Apply(op, args):
+                return apply(op, *map(self.numeric, args))
+        return node
+
+    def name(self, name: str) -> Expr:
+        definitions = self.signature.definitions if self.signature else {}
+        if name in self.free:
+            if name in self.params:
+                raise InputError(f"the param {name} hides the variable {name}; rename the param")
+            return definitions.get(name, Name(name))
+        value = self.params.get(name, CONSTANTS.get(name))
+        if isinstance(value, tuple):
+            raise InputError(f"{name} is a column; use it as in sum(v for v in {name})")
+        if value is not None:
+            return Label(value) if isinstance(value, str) else Number(value)
+        if self.signature and name in (self.signature.labels or ()):
+            raise InputError(f'a state needs quotes here; did you mean "{name}"?')
+        hint = suggest(name, [*self.params, *self.free, "pi", "inf"])
+        if not hint.endswith("?"):
+            variables = f" or use {', '.join(self.free)}" if self.free else ""
+            hint = f"define it under params{variables}"
+        raise InputError(f"unknown name {name}; {hint}")
+
+    def functions(self) -> list[str]:
+        return [*ARITY, "min", "max", "sum", "prod"]
+
+    def call(self, call: Call) -> Expr:
+        name = call.function
+        if name not in self.functions():
+            hint = "write `*` for a product" if name in self.params else None
+            raise InputError(f"unknown function {name}; {hint or suggest(name, self.functions())}")
+        if name in ("sum", "prod"):
+            match self.arguments(call, 1):
+                case [Each() as each]:
+                    terms = (binder.numeric(each.body) for _, binder in self.each(each))
+                    return apply("+", ZERO, *terms) if name == "sum" else apply("*", ONE, *terms)
+            raise InputError(f"write it as in {name}(k^2 for k in range(1, 11))")
+        if name in ("min", "max"):
+            return apply(name, *map(self.numeric, self.arguments(call, max(len(call.args), 2))))
+        if name not in ARITY:
+            raise InputError(f"{name}() cannot stand here")
+        return apply(name, *map(self.numeric, self.arguments(call, ARITY[name])))
+
+    def arguments(self, call: Call, count: int, keywords: Sequence[str] = ()) -> Sequence[Expr]:
+        """The positional arguments of a call, once its form is checked."""
+        if call.given is not None:
+            raise InputError(f"{call.function}() takes no condition; for either event write `or`")
+        given = [keyword for keyword, _ in call.keywords]
+        for keyword in given:
+            if keyword not in keywords:
+                hint = suggest(keyword, keywords)
+                raise InputError(f"{call.function}() has no argument {keyword}; {hint}")
+            if given.count(keyword) > 1:
+                raise InputError(f"{call.function}() is given {keyword} twice")
+        if len(call.args) != count:
+            named = f", then {' and '.join(k + '=' for k in keywords)}" if keywords else ""
+            plural = "s" * (count > 1)
+            raise InputError(f"{call.function}() takes {count} argument{plural}{named}")
+        return call.args
+
+    def values(self, node: Expr) -> list[Expr]:
+        """The items of a set, a range or a column of data."""
+        match node:
+            case Members(items):
+                return list(map(self.bind, items))
+            case Call("range", args, (), None) if len(args) <= 3:
+                ends = [self.constant(arg, "each argument of range()") for arg in args]
+                start, stop, step = [0.0, *ends, 1.0] if len(ends) == 1 else [*ends, 1.0][:3]
+                return list(map(Number, decimal_range(start, stop, step, MAX_TERMS)))
+            case Name(name) if isinstance(column := self.params.get(name), tuple):
+                return list(map(Number, column))
+        raise InputError("after `in` comes {a, b}, range(start, stop) or a column of data")
+
+    def each(self, each: Each) -> Iterator[tuple[float | str, "Binder"]]:
+        """Each value of the index, and a binder in which the index has it."""
+        if each.index in self.free:
+            raise InputError(f"the index {each.index} hides a variable; rename the index")
+        for item in self.values(each.values):
+            if not isinstance(item, Number | Label):
+                raise InputError("the values after `for ... in` must be constants")
+            value = item.value if isinstance(item, Number) else item.text
+            yield value, replace(self, params={**self.params, each.index: value})
+
+    def is_text(self, node: Expr) -> bool:
+        labelled = self.signature is not None and self.signature.labels is not None
+        return isinstance(node, Label) or (labelled and is_state(node))
+
+    def refuse_text(self, node: Expr) -> NoReturn:
+        if isinstance(node, Label):
+            raise InputError(f'"{node.text}" is text, where a number is needed')
+        raise InputError(
+            "the states are text, so they allow only ==, != and in; "
+            "to give them numbers, define model.observables"
+        )
+
+    def equality(self, op: str, left: Expr, right: Expr) -> Expr:
+        if isinstance(left, Number | Label):
+            left, right = right, left
+        if self.signature and is_state(left) and isinstance(right, Number | Label):
+            return apply(op, left, self.signature.state(right))
+        if isinstance(left, Number | Label) and isinstance(right, Number | Label):
+            a, b = (c.text if isinstance(c, Label) else plain(c.value) for c in (left, right))
+            return Number((a == b) == (op == "=="))
+        if self.is_text(left) != self.is_text(right):
+            self.refuse_text(left if self.is_text(left) else right)
+        return apply(op, left, right)
+
+
+def is_state(node: Expr) -> bool:
+    return node == X or (isinstance(node, At) and node.f == X)
+
+
+def formula(text: str, params: Params, *free: str, signature: Signature | None = None) -> Expr:
+    """The expression in `text`, as a function of the names `free`."""
+    return Binder(params, free, signature).numeric(parse(text))
+
+
+def number(text: str, params: Params) -> float:
+    return Binder(params).constant(parse(text), "the value")

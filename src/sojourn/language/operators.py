@@ -1,0 +1,158 @@
+"""What each operator and function means, on arrays."""
+
+from collections.abc import Callable, Mapping
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from sojourn.arrays import Array
+from sojourn.language.tree import ONE, ZERO, Apply, Expr, Number
+
+COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
+LOGIC = ("and", "or", "not")
+
+
+def holds(x: Any) -> Array:
+    """Where `x` is true: neither 0 nor undefined."""
+    x = np.asarray(x)
+    return x if x.dtype == bool else np.asarray((x > 0) | (x < 0))
+
+
+def multiply(x: Any, y: Any) -> Array:
+    """The product, in which 0 times anything is 0, as in measure theory."""
+    product = np.asarray(x * y)
+    if np.isnan(product).any():
+        return np.where((x == 0) | (y == 0), 0.0, product)
+    return product
+
+
+def _comb(n: Any, k: Any) -> Any:
+    value = np.where((k < 0) | (k > n), 0.0, special.binom(n, k))
+    return np.where((n % 1 == 0) & (k % 1 == 0), np.rint(value), value)
+
+
+def _lookup(x: Any, *pairs: Any) -> Any:
+    """The value paired with the key `x`, or 0. Keys ascend, and alternate with their values."""
+    keys, values = np.array(pairs[::2]), np.array(pairs[1::2])
+    place = np.minimum(np.searchsorted(keys, x), len(keys) - 1)
+    return np.where(keys[place] == x, values[place], 0.0)
+
+
+# Functions that users may call, with the number of their arguments.
+ARITY = dict.fromkeys(
+    ["abs", "floor", "ceil", "sqrt", "exp", "log", "sin", "cos", "tan", "tanh"], 1
+) | {"factorial": 1, "gamma": 1, "lgamma": 1, "Phi": 1, "comb": 2}
+
+OPERATORS: dict[str, Callable[..., Any]] = {
+    "+": lambda *terms: reduce(np.add, terms),
+    "*": lambda *factors: reduce(multiply, factors),
+    "-": np.subtract,
+    "/": np.divide,
+    "%": np.mod,
+    "^": np.power,
+    "neg": np.negative,
+    "<": np.less,
+    "<=": np.less_equal,
+    ">": np.greater,
+    ">=": np.greater_equal,
+    "==": np.equal,
+    "!=": lambda x, y: (x < y) | (x > y),  # False for an undefined value, like the rest.
+    "and": lambda *events: reduce(np.logical_and, map(holds, events)),
+    "or": lambda *events: reduce(np.logical_or, map(holds, events)),
+    "not": lambda event: ~holds(event),
+    "if": lambda test, yes, no: np.where(holds(test), yes, no),
+    "min": lambda *values: reduce(np.minimum, values),
+    "max": lambda *values: reduce(np.maximum, values),
+    "abs": np.abs,
+    "floor": np.floor,
+    "ceil": np.ceil,
+    "sqrt": np.sqrt,
+    "exp": np.exp,
+    "log": np.log,
+    "sin": np.sin,
+    "cos": np.cos,
+    "tan": np.tan,
+    "tanh": np.tanh,
+    "factorial": lambda n: special.gamma(n + 1),
+    "gamma": special.gamma,
+    "lgamma": special.gammaln,
+    "Phi": special.ndtr,
+    "comb": _comb,
+    "lookup": _lookup,
+}
+
+
+def evaluate(expr: Expr, values: Mapping[Expr, Any]) -> Array:
+    """`expr` on the `values` of its unknowns: booleans for an event, otherwise floats."""
+
+    def visit(node: Expr) -> Array:
+        if isinstance(node, Number):
+            return np.asarray(node.value)
+        if not isinstance(node, Apply):
+            return np.asarray(values[node])
+        args = map(visit, node.args)
+        if node.op not in LOGIC:
+            args = map(lambda arg: np.asarray(arg, float), args)  # noqa: C417
+        return np.asarray(OPERATORS[node.op](*args))
+
+    with np.errstate(all="ignore"):
+        return visit(expr)
+
+
+def tabulate(expr: Expr, unknown: Expr, points: Array) -> Array:
+    """`expr` as floats at each of the `points` of its one unknown."""
+    return np.full(np.shape(points), evaluate(expr, {unknown: points}), float)
+
+
+def is_event(expr: Expr) -> bool:
+    """Whether `expr` can only be 0 or 1, going by its form."""
+    match expr:
+        case Apply("if", (_, *branches)):
+            return all(map(is_event, branches))
+        case Apply("lookup", (_, *pairs)):
+            return all(map(is_event, pairs[1::2]))
+        case Apply(op, _):
+            return op in COMPARISONS or op in LOGIC
+    return expr in (ZERO, ONE)
+
+
+def apply(op: str, *args: Expr | float) -> Expr:
+    """`op` applied to `args`, with whatever is constant worked out."""
+    nodes = tuple(arg if isinstance(arg, Expr) else Number(arg) for arg in args)
+    known = [bool(holds(node.value)) for node in nodes if isinstance(node, Number)]
+    if len(known) == len(nodes):
+        return Number(float(evaluate(Apply(op, nodes), {})))
+    if op == "if" and isinstance(nodes[0], Number):
+        return nodes[1] if known[0] else nodes[2]
+    if op in ("and", "or"):
+        if (op == "or") in known:
+            return Number(op == "or")
+        nodes = tuple(node for node in nodes if not isinstance(node, Number))
+        if len(nodes) == 1 and is_event(nodes[0]):
+            return nodes[0]
+    if op == "*" and ZERO in nodes:
+        return ZERO
+    if op == "+" and len(nodes) > 2 and all(isinstance(node, Number) for node in nodes[:2]):
+        first = next(i for i, node in enumerate(nodes) if not isinstance(node, Number))
+        nodes = (apply(op, *nodes[:first]), *nodes[first:])
+    return Apply(op, nodes)
+
+
+def lookup(x: Expr, table: Mapping[float, float]) -> Expr:
+    """The entry of `table` for `x`, or 0 if it has none."""
+    return apply("lookup", x, *(item for pair in sorted(table.items()) for item in pair))
+
+
+def rewrite(expr: Expr, change: Callable[[Expr], Expr | None]) -> Expr:
+    """Replace each outermost node for which `change` gives something, and fold constants."""
+    if (new := change(expr)) is not None:
+        return new
+    if isinstance(expr, Apply):
+        return apply(expr.op, *(rewrite(arg, change) for arg in expr.args))
+    return expr.map(lambda child: rewrite(child, change))
+
+
+def substitute(expr: Expr, values: Mapping[Expr, Expr]) -> Expr:
+    return rewrite(expr, values.get)

@@ -1,0 +1,62 @@
+"""Params: named constants that may be written in terms of one another."""
+
+import math
+from collections.abc import Mapping
+from graphlib import CycleError, TopologicalSorter
+from numbers import Real
+
+import numpy as np
+
+from sojourn.errors import InputError, blame
+from sojourn.language.binding import CONSTANTS, Binder
+from sojourn.language.parser import KEYWORDS, parse, words
+from sojourn.language.scope import Params
+from sojourn.language.tree import Label, Number
+
+
+def resolve(written: Mapping[str, object]) -> Params:
+    """The value of each param: a number, a state's label, or a column of numbers."""
+    uses = {name: _mentions(value) & written.keys() for name, value in written.items()}
+    try:
+        order = list(TopologicalSorter(uses).static_order())
+    except CycleError as cycle:
+        raise InputError(
+            f"params depend on one another in a circle: {' -> '.join(cycle.args[1])}"
+        ) from None
+    params: dict[str, float | str | tuple[float, ...]] = {}
+    for name in order:
+        with blame(f"params.{name}", written[name]):
+            if not name.isidentifier() or name in KEYWORDS or name in CONSTANTS:
+                raise InputError("it needs a plain name that the language does not use itself")
+            params[name] = _value(written[name], params)
+    return {name: params[name] for name in written}
+
+
+def _mentions(value: object) -> set[str]:
+    if isinstance(value, list | tuple):
+        return set().union(*map(_mentions, value))
+    return words(value) if isinstance(value, str) else set()
+
+
+def _value(value: object, params: Params) -> float | str | tuple[float, ...]:
+    if isinstance(value, list | tuple | np.ndarray):
+        items = tuple(_value(item, params) for item in value)
+        if not all(isinstance(item, float) for item in items):
+            raise InputError("a column may hold only numbers")
+        return items  # type: ignore[return-value]
+    if isinstance(value, str):
+        if value.isidentifier() and value not in params and value not in CONSTANTS:
+            return value
+        match Binder(params).bind(parse(value)):
+            case Label(text):
+                return text
+            case Number(number):
+                value = number
+    if (
+        not isinstance(value, Real)
+        or not abs(value) <= math.inf
+        or (abs(value) > 1e308
+        and isinstance(value, int))
+    ):
+        raise InputError("a number, an expression or a state is needed")
+    return float(value)

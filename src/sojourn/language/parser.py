@@ -1,0 +1,247 @@
+"""Text to tree. The grammar is closed, so no expression can run code or read the environment."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NoReturn
+
+from sojourn.errors import InputError
+from sojourn.language.operators import COMPARISONS
+from sojourn.language.tree import Apply, Expr, Label, Name, Number
+
+MAX_LENGTH = 10_000
+MAX_DEPTH = 50
+
+_TOKEN = re.compile(
+    r"""(?P<number>(?:[0-9][0-9_]*\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)
+      | (?P<name>[^\W\d]\w*)
+      | (?P<label>"[^"]*"|'[^']*')
+      | (?P<sign>\*\*|[<>=!]=|\S)""",
+    re.VERBOSE,
+)
+_SPELLINGS = {"**": "^", "=": "==", "≤": "<=", "≥": ">=", "≠": "!=", "\N{MINUS SIGN}": "-"}
+KEYWORDS = frozenset(["and", "or", "not", "if", "else", "in", "for"])
+
+# How tightly each operator binds.
+_IF, _OR, _AND, _NOT, _COMPARE, _SUM, _PRODUCT, _SIGN, _POWER = range(1, 10)
+_BINDING = {"if": _IF, "or": _OR, "and": _AND, "+": _SUM, "-": _SUM, "^": _POWER}
+_BINDING |= dict.fromkeys([*COMPARISONS, "in", "not"], _COMPARE) | dict.fromkeys("*/%", _PRODUCT)
+
+_HINTS = {
+    "&": "write `and`",
+    "|": "a condition goes inside a question, as in P(A | B); for either event write `or`",
+    "!": "write `not`, or factorial(n)",
+    '"': "close the quote",
+    "'": "close the quote",
+    ",": "decimals take a point, and commas only separate arguments",
+    "[": "states here are single values, so use round brackets",
+} | dict.fromkeys(
+    "\N{LEFT DOUBLE QUOTATION MARK}\N{LEFT SINGLE QUOTATION MARK}", "use plain quotes"
+)
+
+
+@dataclass(frozen=True)
+class Call(Expr):
+    """`function(args, keyword=... | given)`, before it is known what the function is."""
+
+    function: str
+    args: tuple[Expr, ...]
+    keywords: tuple[tuple[str, Expr], ...] = ()
+    given: Expr | None = None
+
+
+@dataclass(frozen=True)
+class Members(Expr):
+    """`{a, b, ...}`."""
+
+    items: tuple[Expr, ...]
+
+
+@dataclass(frozen=True)
+class Each(Expr):
+    """`body for index in values`."""
+
+    body: Expr
+    index: str
+    values: Expr
+
+
+@lru_cache(maxsize=4096)
+def parse(text: str) -> Expr:
+    if len(text) > MAX_LENGTH:
+        raise InputError(f"an expression may have at most {MAX_LENGTH:,} characters")
+    parser = _Parser(text)
+    tree = parser.each()
+    if parser.peek():
+        parser.fail("an operator")
+    return tree
+
+
+def words(text: str) -> set[str]:
+    """The names that `text` mentions, whether or not it parses."""
+    return {match[0] for match in _TOKEN.finditer(text) if match.lastgroup == "name"}
+
+
+class _Parser:
+    """Precedence climbing."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.tokens = list(_TOKEN.finditer(text))
+        self.place = 0
+        self.depth = 0
+
+    def peek(self, ahead: int = 0) -> str:
+        tokens = self.tokens[self.place + ahead : self.place + ahead + 1]
+        return _SPELLINGS.get(tokens[0][0], tokens[0][0]) if tokens else ""
+
+    def kind(self) -> str | None:
+        if not self.peek() or self.peek() in KEYWORDS:
+            return None
+        return self.tokens[self.place].lastgroup
+
+    def take(self) -> str:
+        self.place += 1
+        return self.peek(-1)
+
+    def accept(self, token: str) -> bool:
+        return self.peek() == token and bool(self.take())
+
+    def expect(self, token: str) -> None:
+        if not self.accept(token):
+            self.fail(f"`{token}`")
+
+    def fail(self, wanted: str) -> NoReturn:
+        if self.text.count("(") != self.text.count(")"):
+            raise InputError(
+                "its brackets do not balance; inside a YAML [list] or {mapping}, "
+                "put quotes around an expression that has a comma"
+                if "," not in self.text and not self.peek() and not self.text.endswith(")")
+                else "its brackets do not balance"
+            )
+        if not self.peek():
+            raise InputError(f"it ends where {wanted} should follow")
+        hint = _HINTS.get(self.peek(), f"expected {wanted}")
+        if (
+            self.place
+            and self.tokens[self.place - 1].lastgroup == "number"
+            and self.kind() == "name"
+        ):
+            hint = "write `*` for a product"
+        column = self.tokens[self.place].start() + 1
+        raise InputError(f"unexpected `{self.peek()}` at column {column}; {hint}")
+
+    def each(self) -> Expr:
+        body = self.expression()
+        if not self.accept("for"):
+            return body
+        if self.kind() != "name":
+            self.fail("a name")
+        index = self.take()
+        self.expect("in")
+        return Each(body, index, self.collection(membership=False))
+
+    def deeper(self) -> None:
+        self.depth += 1
+        if self.depth > MAX_DEPTH:
+            raise InputError(f"an expression may be nested at most {MAX_DEPTH} deep")
+
+    def expression(self, floor: int = 0) -> Expr:
+        """The longest expression whose operators all bind more tightly than `floor`."""
+        depth = self.depth
+        self.deeper()
+        left = self.operand()
+        while (binding := _BINDING.get(self.peek(), 0)) > floor:
+            self.deeper()
+            if binding == _COMPARE:
+                left = self.comparisons(left)
+            elif (op := self.take()) == "if":
+                test = self.expression(_IF)
+                self.expect("else")
+                left = Apply("if", (test, left, self.expression()))
+            elif op == "^":
+                left = Apply(op, (left, self.expression(_SIGN)))
+            else:
+                args = [left, self.expression(binding)]
+                while op in ("+", "*", "and", "or") and self.accept(op):
+                    args.append(self.expression(binding))
+                left = Apply(op, tuple(args))
+        self.depth = depth
+        return left
+
+    def comparisons(self, left: Expr) -> Expr:
+        """`a < b <= c` means `a < b and b <= c`."""
+        links: list[Expr] = []
+        while _BINDING.get(self.peek()) == _COMPARE:
+            if (op := self.take()) in COMPARISONS:
+                right = self.expression(_COMPARE)
+                links.append(Apply(op, (left, right)))
+                left = right
+                continue
+            if op == "not":
+                self.expect("in")
+            links.append(Apply("in" if op == "in" else "not in", (left, self.collection(True))))
+        return links[0] if len(links) == 1 else Apply("and", tuple(links))
+
+    def collection(self, membership: bool) -> Expr:
+        if membership and self.peek() in ("[", "("):
+            raise InputError(
+                "`in [a, b]` could be a set or an interval; "
+                "write `X in {a, b}` for the two values, or `a <= X <= b` for the range"
+            )
+        for opening, closing in ("{}", "[]"):
+            if self.accept(opening):
+                items = self.separated(self.expression)
+                self.expect(closing)
+                return Members(items)
+        return self.expression(_COMPARE)
+
+    def separated(self, item: Callable[[], Expr]) -> tuple[Expr, ...]:
+        items = [item()]
+        while self.accept(","):
+            items.append(item())
+        return tuple(items)
+
+    def operand(self) -> Expr:
+        match self.kind():
+            case "number":
+                return Number(float(self.take().replace("_", "")))
+            case "label":
+                return Label(self.take()[1:-1])
+            case "name":
+                name = self.take()
+                return self.call(name) if self.accept("(") else Name(name)
+        if self.accept("-"):
+            return Apply("neg", (self.expression(_SIGN),))
+        if self.accept("+"):
+            return self.expression(_SIGN)
+        if self.accept("not"):
+            return Apply("not", (self.expression(_NOT),))
+        if not self.accept("("):
+            self.fail("a number, a name or `(`")
+        inner = self.expression()
+        self.expect(")")
+        return inner
+
+    def call(self, function: str) -> Expr:
+        args, keywords = [self.each()], []
+        given = self.expression() if self.accept("|") else None
+        while self.accept(","):
+            if self.kind() == "name" and self.peek(1) == "==" and self.is_keyword(function):
+                keyword = self.take()
+                self.take()
+                keywords.append((keyword, self.expression()))
+            else:
+                args.append(self.expression())
+        if given is None and self.accept("|"):
+            given = self.expression()
+        elif given is not None and function != "quantile" and len(args) > 1:
+            raise InputError("join the parts of a condition with `and`")
+        self.expect(")")
+        return Call(function, tuple(args), tuple(keywords), given)
+
+    def is_keyword(self, function: str) -> bool:
+        """`=` also compares, so it names an argument only in functions that have such names."""
+        takes_names = function in ("hit", "return_time", "total", "max", "min")
+        return takes_names and self.tokens[self.place + 1][0] == "="

@@ -1,0 +1,238 @@
+"""Questions: statistics of path variables or of the long-run state, and facts about the model."""
+
+import math
+from dataclasses import dataclass, replace
+
+from sojourn.errors import InputError
+from sojourn.language.algebra import closed_region
+from sojourn.language.binding import Binder
+from sojourn.language.operators import apply, is_event
+from sojourn.language.parser import Call, Each, parse
+from sojourn.language.scope import Params, Signature, plain
+from sojourn.language.tree import (
+    INF,
+    ONE,
+    ZERO,
+    Apply,
+    At,
+    Expr,
+    Extreme,
+    Fact,
+    Hit,
+    LastJump,
+    Name,
+    NextJump,
+    Number,
+    Statistic,
+    Total,
+    Variable,
+    X,
+    find,
+    unknowns,
+    walk,
+)
+
+MAX_INDICES = 10_000
+_STATISTICS = {"P": 1, "E": 1, "Var": 1, "SD": 1, "Cov": 2, "Corr": 2, "quantile": 2, "law": 1}
+_NAMED_FACTS = ("period", "spectral_gap", "log_normalizer", "acceptance")
+_CALLED_FACTS = ("mixing_time", "tv", "asymptotic_variance")
+_VARIABLES = ("hit", "return_time", "total", "next_jump", "last_jump")
+
+
+@dataclass(frozen=True)
+class Question:
+    """One question; or, if its text ends in `for`, the one at which `index` is `at`."""
+
+    text: str
+    expr: Expr
+    index: str | None = None
+    at: float | str | None = None
+
+    @property
+    def statistics(self) -> list[Statistic]:
+        return find(Statistic, self.expr)
+
+    @property
+    def facts(self) -> list[Fact]:
+        return find(Fact, self.expr)
+
+    @property
+    def variables(self) -> list[Variable]:
+        return find(Variable, self.expr)
+
+    @property
+    def long_run(self) -> bool:
+        """Whether it asks about the state in the long run."""
+        parts = (part for statistic in self.statistics for part in statistic.children)
+        return any(isinstance(node, Name) for part in parts for node in unknowns(part))
+
+    @property
+    def kind(self) -> str | None:
+        """Which statistic it is, unless it is arithmetic on several or a fact."""
+        return self.expr.kind if isinstance(self.expr, Statistic) else None
+
+
+def ask(text: str, signature: Signature, params: Params) -> list[Question]:
+    """The questions in `text`: one, or one for each index of a trailing `for`."""
+    observables = (*signature.observables, *signature.definitions)
+    for name in observables:
+        if name in params:
+            raise InputError(f"the param {name} hides the model's {name}; rename the param")
+    tree, binder = parse(text), _QuestionBinder(params, observables, signature)
+    if not isinstance(tree, Each):
+        return [_checked(Question(text, binder.numeric(tree)))]
+    indices = dict(binder.each(tree))
+    if not 0 < len(indices) <= MAX_INDICES:
+        raise InputError(f"`for` must run over 1 to {MAX_INDICES:,} values, not {len(indices):,}")
+    return [
+        _checked(Question(text, inner.numeric(tree.body), tree.index, at))
+        for at, inner in indices.items()
+    ]
+
+
+def _checked(question: Question) -> Question:
+    outside = list(walk(question.expr, (Statistic, Fact)))
+    if any(isinstance(node, Name | Variable) for node in outside):
+        raise InputError("a random variable must stand inside P(), E(), Var(), law() or the like")
+    if not question.statistics and not question.facts:
+        raise InputError("it asks nothing; write P(...), E(...), Var(...), law(...) or the like")
+    if question.kind != "law" and any(each.kind == "law" for each in question.statistics):
+        raise InputError("a law has many values, so it allows no arithmetic")
+    if question.long_run and question.variables:
+        raise InputError(
+            "a bare X is the state in the long run, and cannot share a question with a path "
+            "variable; did you mean X(t) at some time t?"
+        )
+    return question
+
+
+@dataclass(frozen=True)
+class _QuestionBinder(Binder):
+    inside: Call | None = None  # The innermost statistic, or variable that reads the state.
+
+    @property
+    def model(self) -> Signature:
+        assert self.signature is not None
+        return self.signature
+
+    @property
+    def reads_state(self) -> bool:
+        """Whether X here is the state at a moment of the path, rather than in the long run."""
+        return self.inside is not None and self.inside.function not in _STATISTICS
+
+    def functions(self) -> list[str]:
+        return [*self.free, *_STATISTICS, *_VARIABLES, *_CALLED_FACTS, *super().functions()]
+
+    def name(self, name: str) -> Expr:
+        if self.inside is None and name in _NAMED_FACTS and name not in self.params:
+            return Fact(name)
+        if name == "t" and name not in (*self.free, *self.params):
+            raise InputError("t is the time only inside total(); give a number, or a param t")
+        return super().name(name)
+
+    def call(self, call: Call) -> Expr:
+        name = call.function
+        if name in _STATISTICS or name in _CALLED_FACTS:
+            if self.inside is not None:
+                raise InputError(f"{name}() cannot stand inside {self.inside.function}()")
+            inner = replace(self, inside=call)
+            return inner.statistic(call) if name in _STATISTICS else inner.fact(call)
+        if name in ("max", "min") and not call.keywords:
+            compared = super().call(call) if len(call.args) > 1 else X
+            bare = any(isinstance(node, Name) for node in unknowns(compared))
+            if len(call.args) == 1 or (bare and not self.reads_state):
+                raise InputError(f"for the extreme of a path write {name}(X, until=10)")
+            return compared
+        if name in (*self.free, *_VARIABLES, "max", "min") and name != "t":
+            if self.inside is not None and self.reads_state:
+                raise InputError(f"{name}() cannot stand inside {self.inside.function}()")
+            return self.variable(call)
+        return super().call(call)
+
+    def statistic(self, call: Call) -> Expr:
+        kind = call.function
+        if kind == "P" and len(call.args) > 1:
+            raise InputError("join events with `and`, as in P(A and B)")
+        first, *rest = self.arguments(replace(call, given=None), _STATISTICS[kind])
+        given = ONE if call.given is None else self.event(call.given)
+        if given == ZERO:
+            raise InputError("its condition is never true")
+        if kind == "quantile":
+            level = self.constant(rest[0], "the level of a quantile")
+            if not 0 < level < 1:
+                raise InputError("the level of a quantile lies between 0 and 1, as 0.5 does")
+            return Statistic(kind, (self.numeric(first), Number(level)), given)
+        bind = {"P": self.event, "law": self.bind}.get(kind, self.numeric)
+        args = tuple(map(bind, (first, *rest)))
+        if not unknowns(args[0]) and self.is_text(args[0]):
+            self.refuse_text(args[0])
+        return Statistic(kind, args, given)
+
+    def fact(self, call: Call) -> Expr:
+        (argument,) = self.arguments(call, 1)
+        if call.function == "asymptotic_variance":
+            return Fact(call.function, self.numeric(argument))
+        if call.function == "tv":
+            self.constant(argument, "the time")
+            return Fact("tv", self.time(argument))
+        distance = self.constant(argument, "the distance")
+        if not 0 < distance < 1:
+            raise InputError("mixing_time() takes a distance between 0 and 1, such as 0.25")
+        return Fact(call.function, Number(distance))
+
+    def event(self, node: Expr) -> Expr:
+        bound = self.bind(node)
+        read = bound.f if isinstance(bound, At | Extreme) else bound
+        if is_event(read) or (isinstance(read, Name) and read != X):
+            return bound if is_event(bound) else apply("!=", bound, 0)
+        raise InputError("an event is needed: compare the value with ==, <, > or in")
+
+    def variable(self, call: Call) -> Expr:
+        name, keywords = call.function, dict(call.keywords)
+        if self.model.clock == "diffusion" and name in ("return_time", "next_jump", "last_jump"):
+            raise InputError(f"{name}() is not defined for a diffusion, which makes no jumps")
+        if name in self.free or name in ("next_jump", "last_jump"):
+            time = self.time(*self.arguments(call, 1))
+            if name in self.free:
+                return At(self.name(name), time)
+            return NextJump(time) if name == "next_jump" else LastJump(time)
+        allowed = {"hit": ["since"], "return_time": []}.get(name, ["since", "until"])
+        (f,) = self.arguments(call, 1, allowed)
+        since = self.time(keywords.get("since", ZERO))
+        until = self.time(keywords.get("until", INF), infinite=True)
+        if isinstance(since, Number) and isinstance(until, Number) and since.value > until.value:
+            raise InputError(f"since={plain(since.value)} comes after until={plain(until.value)}")
+        inner = replace(self, inside=call)
+        if name == "total":
+            return Total(replace(inner, free=(*self.free, "t")).numeric(f), since, until)
+        if name in ("max", "min"):
+            return Extreme(name, inner.numeric(f), since, until)
+        if self.model.clock == "diffusion":
+            return Hit(closed_region(inner.event(f)), since)
+        if name == "return_time":
+            since = ONE if self.model.clock == "discrete" else NextJump(ZERO)
+        return Hit(inner.event(f), since)
+
+    def time(self, node: Expr, infinite: bool = False) -> Expr:
+        time = self.numeric(node)
+        self.check_time(time, infinite)
+        return time
+
+    def check_time(self, time: Expr, infinite: bool) -> None:
+        """Allow only stopping times: those that a path knows when it gets to them."""
+        match time:
+            case Number(value):
+                if not (0 <= value < math.inf or (infinite and time == INF)):
+                    hint = "; a bare X is the state in the long run" if time == INF else ""
+                    raise InputError(f"a time must be finite and at least 0, not {value:g}{hint}")
+                if self.model.clock == "discrete" and time != INF and value % 1:
+                    raise InputError(f"time is discrete, so {value:g} must be a whole number")
+            case Apply("min" | "max" | "+" as op, args) if op != "+" or self.is_delay(args):
+                for arg in args:
+                    self.check_time(arg, infinite)
+            case _ if not isinstance(time, Hit | NextJump):
+                raise InputError("a time must be a constant or a hitting time")
+
+    def is_delay(self, terms: tuple[Expr, ...]) -> bool:
+        random = sum(not isinstance(term, Number) for term in terms)
+        return random == 1 and self.model.clock != "diffusion"

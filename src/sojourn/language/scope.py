@@ -1,0 +1,57 @@
+"""What the names in an expression may refer to: params, data, and a model's observables."""
+
+import math
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+from sojourn.errors import InputError, suggest
+from sojourn.language.tree import Expr, Label, Number
+
+Clock = Literal["discrete", "continuous", "diffusion"]
+Params = Mapping[str, float | str | tuple[float, ...]]
+
+_PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+
+
+def is_plain_number(label: str) -> bool:
+    """Whether `label` is a number as one would write it, which `007` and `6+` are not."""
+    return _PLAIN_NUMBER.fullmatch(label) is not None and math.isfinite(float(label))
+
+
+def plain(value: float) -> str:
+    """The shortest text for `value`, with no `.0`."""
+    return str(int(value)) if abs(value) < 1e16 and value % 1 == 0 else repr(float(value))
+
+
+@dataclass(frozen=True)
+class Signature:
+    """All that the language needs to know of a model.
+
+    If the states are text, `labels` lists them and X is a position in that list. `definitions`
+    are further observables, each a function of the others.
+    """
+
+    clock: Clock
+    observables: tuple[str, ...] = ("X",)
+    labels: tuple[str, ...] | None = None
+    has_state: Callable[[float], bool] = math.isfinite
+    states: str = "numbers"
+    definitions: Mapping[str, Expr] = field(default_factory=dict)
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {label: position for position, label in enumerate(self.labels or ())}
+
+    def state(self, constant: Number | Label) -> float:
+        """The value that X has in the state so written."""
+        text = constant.text if isinstance(constant, Label) else plain(constant.value)
+        if self.labels is not None:
+            if text not in self._positions:
+                raise InputError(f"the model has no state {text}; {suggest(text, self.labels)}")
+            return float(self._positions[text])
+        if not (is_plain_number(text) and self.has_state(float(text))):
+            raise InputError(f"the model has no state {text}; its states are {self.states}")
+        return float(text)

@@ -1,0 +1,1 @@
+"""Laws of random variables, from which exact expectations are computed."""

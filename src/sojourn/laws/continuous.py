@@ -1,0 +1,195 @@
+"""Laws with a density: of one variable, or jointly normal."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from sojourn.arrays import Array
+from sojourn.errors import Unsupported
+from sojourn.language.algebra import Powers, coefficients, eventually, pieces, uncompared
+from sojourn.language.operators import COMPARISONS, apply, multiply, rewrite, substitute, tabulate
+from sojourn.language.tree import UNDEFINED, Apply, Expr, Name, Number, unknowns
+from sojourn.laws.counts import from_moments
+from sojourn.laws.law import Bounded, Law, Masses, bounded_sum, tally
+from sojourn.laws.quadrature import refine
+
+_STRIDES = np.exp2(np.arange(-20.0, 240.0))
+
+
+def knots_around(centre: float, scale: float) -> Array:
+    """Points that let quadrature find a density whose bulk is about `scale` wide at `centre`."""
+    return np.concatenate([centre - scale * _STRIDES, centre + scale * _STRIDES, centre / _STRIDES])
+
+
+@dataclass(frozen=True)
+class Continuous(Law):
+    """One variable with a `density` above `least`, which is infinite with probability `never`.
+
+    The density is smooth between its `knots`. `tails(x)` gives the probabilities of a value below
+    x and of one above, where these have a closed form. Moments below `order` are finite.
+    """
+
+    variable: Expr
+    density: Callable[[Array], Array]
+    knots: Callable[[], Array]
+    least: float = -math.inf
+    never: Callable[[], float] = float
+    tails: Callable[[float], tuple[float, float]] | None = None
+    moments: tuple[float, float] | None = None
+    order: float = math.inf
+
+    def _pieces(self, f: Expr) -> list[tuple[float, float, Expr]]:
+        parts = pieces(f, self.variable)
+        return [(max(a, self.least), b, part) for a, b, part in parts if b > self.least]
+
+    def _at_infinity(self, f: Expr) -> float:
+        return tabulate(f, self.variable, np.array(math.inf)).item()
+
+    def mean(self, f: Expr) -> Bounded:
+        if self.moments and (known := from_moments(f, self.variable, *self.moments)):
+            return known
+        last = self._at_infinity(f)
+        if not math.isfinite(last) and self.never():
+            return Bounded(last)
+        parts = self._pieces(f)
+        if self.tails and parts[-1][2] == Number(last) and last:
+            # The far piece and infinity go together, so the chance of `never` is not needed.
+            low = parts.pop()[0]
+            terms = [last * self.tails(low)[1] if parts else last]
+        else:
+            terms = [last * never if last and (never := self.never()) else 0.0]
+        if {part for *_, part in parts} == {Number(last)} and parts[-1][1] == math.inf:
+            return Bounded(last)
+        for low, high, part in parts:
+            if not isinstance(part, Number):
+                terms += self._integral(part, low, high)
+            elif part.value:
+                terms.append(part.value * self._between(low, high))
+        return bounded_sum(terms)
+
+    def masses(self, f: Expr) -> Masses:
+        if self.variable in uncompared(f):
+            return super().masses(f)
+        parts = self._pieces(f)
+        values = np.array([*(self._at_infinity(part) for *_, part in parts), self._at_infinity(f)])
+        weights = np.array([*(self._between(a, b) for a, b, _ in parts), self.never()])
+        return tally(values[weights > 0], weights[weights > 0])
+
+    def _between(self, low: float, high: float) -> float:
+        if self.tails is None:
+            return math.fsum(self._integral(Number(1), low, high))
+        below_high, above_high = self.tails(high)
+        if low == self.least:
+            return below_high
+        below_low, above_low = self.tails(low)
+        # The difference of the smaller tails keeps its digits.
+        return below_high - below_low if below_high < above_low else above_low - above_high
+
+    def _integral(self, f: Expr, low: float, high: float) -> list[float]:
+        """Terms that add up to the integral of f times the density."""
+        powers = coefficients(eventually(f, self.variable, 2.0**53)[1], [self.variable])
+        if high == math.inf and powers and max(powers)[0] >= self.order:
+            return [math.copysign(math.inf, powers[max(powers)])]
+        knots = self.knots()
+        inner = knots[(low < knots) & (knots < high)]
+        edges = np.unique([*filter(math.isfinite, (low, high)), *inner])
+        if len(edges) < 2:
+            return [0.0]
+
+        def integrand(x: Array) -> Array:
+            with np.errstate(all="ignore"):
+                values, density = tabulate(f, self.variable, x), self.density(x)
+                if (np.isnan(values) & (density > 0)).any():
+                    raise FloatingPointError
+                if (np.abs(values) * density > 1e-100)[density < 1e-280].any():
+                    raise Unsupported("the integral does not settle within floating point")
+                return multiply(values, density)
+
+        try:
+            starts, values = refine(integrand, edges)
+        except FloatingPointError:
+            return [UNDEFINED.value]
+        outermost = np.abs(values[np.abs(starts) >= np.abs(edges).max() / 16]).sum()
+        if (
+            high == math.inf
+            and np.abs(edges).max() > 1e50
+            and outermost > 1e-15 * abs(values).sum()
+        ):
+            raise Unsupported("the integral does not settle, so the mean may be infinite")
+        return [math.fsum(values[values > 0]), math.fsum(values[values < 0])]
+
+
+def normal(variable: Expr, mean: float, sd: float) -> Continuous:
+    return Continuous(
+        variable,
+        lambda x: np.exp(-(((x - mean) / sd) ** 2) / 2) / (sd * math.sqrt(math.tau)),
+        lambda: knots_around(mean, sd),
+        tails=lambda x: (
+            float(special.ndtr((x - mean) / sd)),
+            float(special.ndtr((mean - x) / sd)),
+        ),
+        moments=(mean, sd**2),
+    )
+
+
+@dataclass(frozen=True)
+class Gaussian(Law):
+    """Jointly normal `variables`: it knows polynomials, and functions of one linear combination."""
+
+    variables: Sequence[Expr]
+    means: Array
+    covariance: Array
+
+    def _centred(self, f: Expr) -> Expr:
+        shifts = zip(self.variables, self.means, np.diag(self.covariance), strict=True)
+        return substitute(f, {v: apply("+", v, m) if s > 0 else Number(m) for v, m, s in shifts})
+
+    def _moment(self, powers: Powers) -> float:
+        """Isserlis's theorem: a sum over the ways to pair the factors."""
+        if not any(powers):
+            return 1.0
+        left = np.array(powers)
+        first = int(np.argmax(left > 0))
+        left[first] -= 1
+        return sum(
+            float(left[j] * self.covariance[first, j])
+            * self._moment(tuple(left - (np.arange(len(left)) == j)))
+            for j in np.flatnonzero(left)
+        )
+
+    def mean(self, f: Expr) -> Bounded:
+        f = self._centred(f)
+        if (terms := coefficients(f, self.variables)) is not None:
+            return bounded_sum(c * self._moment(powers) for powers, c in terms.items())
+        z = Name("z")
+        return normal(z, 0.0, 1.0).mean(self._along_one_line(f, z))
+
+    def masses(self, f: Expr) -> Masses:
+        z = Name("z")
+        return normal(z, 0.0, 1.0).masses(self._along_one_line(self._centred(f), z))
+
+    def _along_one_line(self, f: Expr, z: Expr) -> Expr:
+        """`f` as a function of one standard normal `z`."""
+        units = np.eye(len(self.variables), dtype=int)
+        direction: list[Array] = []
+
+        def standardise(node: Expr) -> Expr | None:
+            if isinstance(node, Apply) and node.op in COMPARISONS and all(map(unknowns, node.args)):
+                return apply(node.op, rewrite(apply("-", *node.args), standardise), 0)
+            terms = coefficients(node, self.variables)
+            if terms is None or max(map(sum, terms), default=0) > 1:
+                return None
+            constant = terms.get((0,) * len(units), 0.0)
+            weights = np.array([terms.get(tuple(unit), 0.0) for unit in units])
+            if not (variance := weights @ self.covariance @ weights) > 0:
+                return Number(constant)
+            direction.append(weights / math.sqrt(variance))
+            for sign in (1, -1):
+                if np.allclose(sign * direction[-1], direction[0], rtol=1e-13, atol=0):
+                    return apply("+", apply("*", sign * math.sqrt(variance), z), constant)
+            raise Unsupported("it depends on more than one linear combination of the path")
+
+        return rewrite(f, standardise)

@@ -1,0 +1,120 @@
+"""Extremes and passage times of standard Brownian motion from 0 with a drift."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from sojourn.arrays import Array
+from sojourn.language.operators import substitute
+from sojourn.language.tree import Expr
+from sojourn.laws.continuous import Continuous, knots_around
+from sojourn.laws.law import Bounded, Law, Masses, tally
+
+
+@dataclass(frozen=True)
+class Cases(Law):
+    """With each probability, the variables are these expressions in others that have this law."""
+
+    cases: Sequence[tuple[float, dict[Expr, Expr], Law]]
+
+    def mean(self, f: Expr) -> Bounded:
+        means = [(p, law.mean(substitute(f, values))) for p, values, law in self.cases if p]
+        whole = sum(p for p, _ in means)
+        value = sum(p * mean.value for p, mean in means) / whole
+        return Bounded(
+            value,
+            sum(p * (mean.error + 1e-15 * abs(mean.value)) for p, mean in means)
+            if math.isfinite(value)
+            else 0.0,
+        )
+
+    def masses(self, f: Expr) -> Masses:
+        parts = [(p, law.masses(substitute(f, values))) for p, values, law in self.cases if p]
+        values = np.concatenate([masses.values for _, masses in parts])
+        return tally(values, np.concatenate([p * masses.probabilities for p, masses in parts]))
+
+
+def reach(distance: float, drift: float) -> tuple[float, float]:
+    """The chances of ever reaching a level `distance` above, and of never doing so."""
+    exponent = 2 * min(drift, 0.0) * distance
+    return math.exp(exponent), -math.expm1(exponent)
+
+
+def exit_above(up: float, down: float, drift: float) -> float:
+    """The chance of reaching `up` before -`down`."""
+    if drift == 0:
+        return down / (up + down)
+    rate = -2 * abs(drift)
+    return reach(up, drift)[0] * math.expm1(rate * down) / math.expm1(rate * (up + down))
+
+
+def maximum(variable: Expr, drift: float, until: float) -> Law:
+    """By the reflection principle; over all time, with a drift downward, it is exponential."""
+    depth = 1 / abs(2 * drift) if drift else 1.0
+    if until == math.inf:
+        return Continuous(
+            variable, lambda x: np.exp(-x / depth) / depth, lambda: knots_around(0, depth), 0.0
+        )
+    sd, shift = math.sqrt(until), drift * until
+
+    def density(x: Array) -> Array:
+        direct = np.exp(-(((x - shift) / sd) ** 2) / 2) * 2 / (sd * math.sqrt(math.tau))
+        return np.asarray(
+            direct - 2 * drift * np.exp(2 * drift * x + special.log_ndtr(-(x + shift) / sd))
+        )
+
+    knots = np.append(knots_around(max(shift, 0), sd), knots_around(0, min(depth, sd)))
+    return Continuous(variable, density, lambda: knots[knots < max(shift, 0) + 64 * sd], 0.0)
+
+
+def _passage_knots(distance: float, drift: float) -> Array:
+    knots = knots_around(distance**2, distance**2)
+    if drift:
+        mean = distance / abs(drift)
+        knots = np.append(knots, knots_around(mean, math.sqrt(mean) / abs(drift)))
+    return knots[knots > 0]
+
+
+def first_passage(variable: Expr, distance: float, drift: float) -> Law:
+    """The inverse Gaussian law; defective against the drift, and Levy's law with none."""
+
+    def density(t: Array) -> Array:
+        return np.asarray(
+            distance / np.sqrt(math.tau * t**3) * np.exp(-((distance - drift * t) ** 2) / (2 * t))
+        )
+
+    moments = (distance / drift, distance / drift**3) if drift > 0 else (math.inf, math.inf)
+    return Continuous(
+        variable,
+        density,
+        lambda: _passage_knots(distance, drift),
+        least=0.0,
+        never=lambda: reach(distance, drift)[1],
+        moments=moments if drift >= 0 else None,
+        order=math.inf if drift else 0.5,
+    )
+
+
+def exit_time(variable: Expr, up: float, down: float, drift: float) -> Law:
+    """The time of reaching `up`, given that this comes before -`down`.
+
+    That law is the same for a drift and its opposite. Images converge fast at short times, and
+    the eigenfunction series at long ones.
+    """
+    width, drift = up + down, abs(drift)
+    images, modes = up + 2 * width * np.arange(-5, 6), math.pi / width * np.arange(1, 9)
+
+    def density(t: Array) -> Array:
+        s = t[..., None]
+        tilt = drift * up - drift**2 * s / 2
+        short = images / np.sqrt(math.tau * s**3) * np.exp(tilt - images**2 / (2 * s))
+        long = modes / width * np.sin(modes * up) * np.exp(tilt - modes**2 * s / 2)
+        chance = exit_above(up, down, drift)
+        return np.asarray(
+            np.where(t < width**2 / 2, short.sum(axis=-1), long.sum(axis=-1)) / chance
+        )
+
+    return Continuous(variable, density, lambda: _passage_knots(up, drift), least=0.0)

@@ -1,0 +1,82 @@
+"""A step function that is proved to lie above a rate, for thinning.
+
+The rate is bounded over whole cells by interval arithmetic. Its values on a grid would miss a
+burst between two grid points, and thinning would then lose those arrivals without a trace.
+"""
+
+import math
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.errors import InputError
+from sojourn.language.intervals import Interval, enclose
+from sojourn.language.operators import tabulate
+from sojourn.language.tree import Expr, T
+from sojourn.laws.quadrature import OCTAVES, remainders
+from sojourn.models.model import NEVER
+
+MAX_CELLS = 20_000
+_FAR = 1e9  # No path gets through this many arrivals.
+
+
+class Envelope(NamedTuple):
+    """`heights[k]` holds between edges k and k + 1, and `areas[k]` is the integral up to edge k.
+
+    If it is not `complete`, arrivals after the last edge matter but the rate has no known bound.
+    """
+
+    edges: Array
+    heights: Array
+    areas: Array
+    complete: bool
+
+
+def checked_rate(rate: Expr, t: Array) -> Array:
+    values = tabulate(rate, T, t)
+    for k in np.flatnonzero(values.ravel() < 0)[:1]:
+        raise InputError(
+            f"model.rate is {values.flat[k]:.3g} at t = {t.flat[k]:.6g}; a rate cannot be "
+            "negative, so write max(0, ...) if none arrive then"
+        )
+    return values
+
+
+@lru_cache(maxsize=64)
+@np.errstate(invalid="ignore", over="ignore")
+def envelope(rate: Expr, horizon: float) -> Envelope:
+    spent = OCTAVES[remainders(rate) <= NEVER].min(initial=math.inf)
+    end = max(min(horizon, spent), 1e-300)
+    edges = np.append(OCTAVES[end > OCTAVES], [end] if end < math.inf else [])
+    while True:
+        bounds = enclose(rate, {T: Interval(edges[:-1], edges[1:])})
+        widths, middles = np.diff(edges), edges[:-1] / 2 + edges[1:] / 2
+        low, high = (
+            np.nan_to_num(b + 0 * widths, nan=s, posinf=math.inf)
+            for b, s in zip(bounds, (0, math.inf), strict=True)
+        )
+        near = np.append(0.0, np.cumsum(np.maximum(low, 0) * widths))[:-1] < _FAR
+        edges, widths, middles = edges[: near.sum() + 1], widths[near], middles[near]
+        low, high = low[near], high[near]
+        values = checked_rate(rate, middles)
+        for k in np.flatnonzero(np.isnan(values) & (middles < min(horizon, 1e15)))[:1]:
+            raise InputError(f"model.rate is undefined at t = {middles[k]:.6g}")
+        # A cell that may hide a negative rate is searched, and a wasteful one is tightened.
+        loose = (low < 0) | ~(
+            (high - low) * widths <= np.minimum(0.05 + 0.2 * high * widths, 1e300)
+        )
+        loose &= widths > np.maximum(1e-12 * edges[1:], 1e-30)
+        reached = np.append(0.0, np.cumsum(np.maximum(low, 0) * widths))[:-1] < 1e6
+        # Early cells come first, since every path goes through them.
+        split = np.flatnonzero(loose & reached)[
+            : min(MAX_CELLS - len(edges), max(len(edges), 512) // 4)
+        ]
+        if not len(split):
+            break
+        edges = np.insert(edges, split + 1, middles[split])
+    heights = np.maximum(high, 0.0) * (1 + 1e-12)
+    areas = np.append(0.0, np.cumsum(heights * widths))
+    count = int(np.isfinite(areas).sum())
+    return Envelope(edges[:count], heights[: count - 1], areas[:count], edges[count - 1] >= end)

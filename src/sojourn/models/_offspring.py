@@ -1,0 +1,200 @@
+"""Offspring laws, through their generating function f, and a compiled draw of a generation."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from sojourn.arrays import Array, kernel
+from sojourn.errors import InputError, suggest
+from sojourn.settings import to_float, to_int
+
+
+def series_power(series: Array, exponent: int) -> Array:
+    """A power of a power series, to as many terms."""
+    result = np.eye(1, len(series))[0]
+    while exponent:
+        if exponent % 2:
+            result = np.convolve(result, series)[: len(series)]
+        if exponent := exponent // 2:
+            series = np.convolve(series, series)[: len(series)]
+    return result
+
+
+@kernel
+def _panjer(a: float, b: float, series: Array, out: Array) -> None:
+    """f(series) for a law with p(k) = (a + b/k) p(k-1), given its first term."""
+    for n in range(1, len(out)):
+        total = 0.0
+        for j in range(1, n + 1):
+            total += (a + b * j / n) * series[j] * out[n - j]
+        out[n] = total / (1.0 - a * series[0])
+
+
+@dataclass(frozen=True)
+class Offspring(ABC):
+    family: ClassVar[int]  # How the kernel knows it.
+
+    @property
+    def parameters(self) -> Array:
+        return np.array([*vars(self).values()], float).ravel()
+
+    @property
+    @abstractmethod
+    def moments(self) -> tuple[float, float]:
+        """The mean and the variance."""
+
+    @abstractmethod
+    def f(self, s: float) -> float: ...
+
+    @abstractmethod
+    def survive(self, s: float) -> float:
+        """1 - f(1 - s), to full precision for small s."""
+
+    @abstractmethod
+    def compose(self, series: Array) -> Array:
+        """f of a power series, to as many terms."""
+
+    @abstractmethod
+    def doomed(self, q: float) -> "Offspring":
+        """The law with generating function f(q s) / f(q): that of a line which dies out."""
+
+
+@dataclass(frozen=True)
+class Listed(Offspring):
+    family: ClassVar[int] = 0
+    p: tuple[float, ...]
+
+    @property
+    def moments(self) -> tuple[float, float]:
+        mean = math.fsum(k * p for k, p in enumerate(self.p))
+        return mean, math.fsum((k - mean) ** 2 * p for k, p in enumerate(self.p))
+
+    def f(self, s: float) -> float:
+        return math.fsum(p * s**k for k, p in enumerate(self.p))
+
+    def survive(self, s: float) -> float:
+        return math.fsum(p * any_of(k, s) for k, p in enumerate(self.p))
+
+    def compose(self, series: Array) -> Array:
+        result = np.zeros(1)
+        for p in reversed(self.p):
+            result = np.convolve(result, series)[: len(series)]
+            result[0] += p
+        return result
+
+    def doomed(self, q: float) -> Offspring:
+        return Listed(tuple(p * q**k / self.f(q) for k, p in enumerate(self.p)))
+
+
+@dataclass(frozen=True)
+class Poisson(Offspring):
+    family: ClassVar[int] = 1
+    mean: float
+
+    @property
+    def moments(self) -> tuple[float, float]:
+        return self.mean, self.mean
+
+    def f(self, s: float) -> float:
+        return math.exp(self.mean * (s - 1))
+
+    def survive(self, s: float) -> float:
+        return -math.expm1(-self.mean * s)
+
+    def compose(self, series: Array) -> Array:
+        _panjer(0.0, self.mean, series, out := np.full(len(series), self.f(series[0])))
+        return out
+
+    def doomed(self, q: float) -> Offspring:
+        return Poisson(self.mean * q)
+
+
+@dataclass(frozen=True)
+class Binomial(Offspring):
+    family: ClassVar[int] = 2
+    n: int
+    p: float
+
+    @property
+    def moments(self) -> tuple[float, float]:
+        return self.n * self.p, self.n * self.p * (1 - self.p)
+
+    def f(self, s: float) -> float:
+        return (1 - self.p + self.p * s) ** self.n
+
+    def survive(self, s: float) -> float:
+        return any_of(self.n, self.p * s)
+
+    def compose(self, series: Array) -> Array:
+        return series_power(Listed((1 - self.p, self.p)).compose(series), self.n)
+
+    def doomed(self, q: float) -> Offspring:
+        return Binomial(self.n, self.p * q / (1 - self.p + self.p * q))
+
+
+@dataclass(frozen=True)
+class NegativeBinomial(Offspring):
+    family: ClassVar[int] = 3
+    mean: float
+    k: float
+
+    @property
+    def moments(self) -> tuple[float, float]:
+        return self.mean, self.mean + self.mean**2 / self.k
+
+    def f(self, s: float) -> float:
+        return math.exp(-self.k * math.log1p(self.mean * (1 - s) / self.k))
+
+    def survive(self, s: float) -> float:
+        return -math.expm1(-self.k * math.log1p(self.mean * s / self.k))
+
+    def compose(self, series: Array) -> Array:
+        a = self.mean / (self.mean + self.k)
+        _panjer(a, (self.k - 1) * a, series, out := np.full(len(series), self.f(series[0])))
+        return out
+
+    def doomed(self, q: float) -> Offspring:
+        return NegativeBinomial(self.k * self.mean * q / (self.k + self.mean * (1 - q)), self.k)
+
+
+def any_of(count: int, chance: float) -> float:
+    """The chance that at least one of `count` independent events happens."""
+    return -math.expm1(count * math.log1p(-chance)) if chance < 1 else float(count > 0)
+
+
+_FORMS = {
+    "poisson": "mean",
+    "geometric": "mean",
+    "binomial": "[n, p]",
+    "negative_binomial": "[mean, k]",
+}
+
+
+def to_offspring(value: object) -> Offspring:
+    if isinstance(value, list | tuple | np.ndarray):
+        p = [to_float(each) for each in value]
+        if min(p, default=0) < -1e-15 or not math.isclose(total := math.fsum(p), 1, abs_tol=1e-9):
+            raise InputError(
+                f"probabilities must be at least 0 and sum to 1, not {math.fsum(p):.10g}"
+            )
+        return Listed(tuple(max(each, 0.0) / total for each in p))
+    if not isinstance(value, Mapping) or len(value) != 1:
+        raise InputError("give probabilities from 0 children up, or one law such as {poisson: 1.2}")
+    ((name, given),) = value.items()
+    if name not in _FORMS:
+        raise InputError(f"there is no offspring law {name}; {suggest(name, _FORMS)}")
+    numbers = [to_float(each) for each in (given if isinstance(given, list | tuple) else [given])]
+    match name, numbers:
+        case "poisson", [mean] if mean >= 0:
+            return Poisson(mean)
+        case "geometric", [mean] if mean >= 0:
+            return NegativeBinomial(mean, 1.0)
+        case "binomial", [n, p] if n >= 0 and 0 <= p <= 1:
+            return Binomial(to_int(n), p)
+        case "negative_binomial", [mean, k] if mean >= 0 and k > 0:
+            return NegativeBinomial(mean, k)
+    raise InputError(f"write {{{name}: {_FORMS[name]}}}, with values in their proper range")

@@ -1,0 +1,179 @@
+"""What a model supplies: a way to advance paths, and whatever exact laws it has."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.errors import Unsupported
+from sojourn.language.intervals import Interval, enclose
+from sojourn.language.operators import evaluate
+from sojourn.language.questions import Question
+from sojourn.language.scope import Signature
+from sojourn.language.tree import Expr, Fact, Hit, Name, NextJump, Number, Variable, times_of, walk
+from sojourn.laws.law import Bounded, Law
+from sojourn.settings import Settings
+from sojourn.streams.sfc64 import Streams
+
+NEVER = 1e-12  # What a path has less chance than this of ever doing, it is taken never to do.
+
+State = dict[str, Array]
+"""Where each path is now: its time "t", each observable, and anything else the model needs."""
+
+Tile = dict[str, Array]
+"""A stretch of path: the keys of a `State`, each with a row per moment and a column per path.
+
+Row 0 is the state that the stretch began in. A row holds until the time of the next, which is
+infinite if the path will never move again. One column may stand for all paths. Optional keys:
+
+- "stalled": the model can take this path no further.
+- "low", "high": on a diffusion, the extremes of X over the step that ends at this row.
+- "weight": on a diffusion, the length of time that this row stands for in an integral.
+"""
+
+
+@dataclass(frozen=True)
+class Watched:
+    """The variables that a simulation is to determine."""
+
+    variables: tuple[Variable, ...] = ()
+
+    @cached_property
+    def times(self) -> list[float]:
+        """The fixed times that they mention, in order."""
+        parts = (node for v in self.variables for t in times_of(v) for node in walk(t, Variable))
+        return sorted({node.value for node in parts if isinstance(node, Number)} - {math.inf})
+
+    @cached_property
+    def horizon(self) -> float:
+        """A time after which the path no longer matters."""
+        if not self.variables or any(isinstance(v, Hit | NextJump) for v in self.variables):
+            return math.inf
+        return max(t.value for v in self.variables for t in times_of(v) if isinstance(t, Number))
+
+
+class Recurrence(NamedTuple):
+    """The closed classes that a path can end in, all positive recurrent.
+
+    `anchors` has a value of X from each, `absorbing` marks those of a single state, and `locate`
+    gives the class that each value of X is in, or -1.
+    """
+
+    anchors: Array
+    absorbing: Array
+    locate: Callable[[Array], Array]
+
+
+class Efficiency(NamedTuple):
+    """The true worth of an average over some chains."""
+
+    ess: float
+    se: float
+    bias: float
+
+
+class Model(Settings):
+    """A stochastic process. Only `signature`, `begin` and `advance` are required."""
+
+    group: ClassVar[str] = "model"
+    # Keys that may name a file, each of which defines the whole model; and the keys that
+    # describe one such model, and would be stale with another.
+    sources: ClassVar[tuple[str, ...]] = ()
+    tied_to_source: ClassVar[tuple[str, ...]] = ()
+
+    @property
+    def signature(self) -> Signature:
+        raise NotImplementedError
+
+    @property
+    def notices(self) -> Sequence[str]:
+        """What was done to the user's input, such as rescaling."""
+        return ()
+
+    def check(self, question: Question) -> None:
+        """Raise `InputError` if the settings do not do for this question."""
+
+    def conditioned(self, question: Question) -> tuple["Model", Question]:
+        """The same question, with any condition of probability 0 moved into the model."""
+        return self, question
+
+    # Simulation.
+
+    def begin(self, streams: Streams) -> State:
+        raise NotImplementedError
+
+    def advance(self, state: State, streams: Streams, steps: int, watched: Watched) -> Tile:
+        """Move every path on by `steps` steps, drawing only from `streams`."""
+        raise NotImplementedError
+
+    def check_simulation(self, question: Question) -> None:
+        """Raise `Unsupported` if simulated paths would give a biased answer."""
+
+    def read(self, f: Expr, tile: Tile) -> Array:
+        """A function of the observables and the time, on a tile or a state."""
+        return evaluate(f, {Name(key): column for key, column in tile.items()})
+
+    def future(self, state: State) -> Mapping[Expr, Interval]:
+        """Bounds that observables will keep from now on, but for a chance of `NEVER`."""
+        return {}
+
+    def outlook(self, f: Expr, state: State) -> Interval:
+        """Bounds that a function of the observables will keep from now on."""
+        return enclose(f, self.future(state))
+
+    def order(self, variable: Variable) -> float:
+        """Where `variable` is finite, its moments below this order are finite too."""
+        return math.inf
+
+    # The long run.
+
+    def recurrence(self) -> Recurrence:
+        raise Unsupported("this process has no long-run law; ask about X(t) at a time t")
+
+    def placed(self, x: Array) -> State:
+        """Paths that start from the given values of X."""
+        return {"t": np.zeros(len(x)), "X": x}
+
+    def begin_chains(self, streams: Streams) -> State:
+        """Where the chains of an MCMC run start."""
+        return self.begin(streams)
+
+    def direct_sampler(self) -> Callable[[Streams], State] | None:
+        """A way to draw from the long-run law without running the process."""
+        return None
+
+    def efficiency(
+        self, f: Expr, chains: int, burn_in: int, draws: int, spacing: float
+    ) -> Efficiency | None:
+        """What the MCMC average of f is truly worth, if the kernel is known."""
+        return None
+
+    # Exact answers.
+
+    def law(self, f: Expr) -> Law:
+        """The joint law of the path variables in f."""
+        raise Unsupported("this model has no exact law for it")
+
+    def long_run_law(self, f: Expr) -> Law:
+        """The law of the observables in the long run."""
+        self.recurrence()
+        raise Unsupported("this model has no exact long-run law")
+
+    def fact(self, fact: Fact) -> Bounded:
+        raise Unsupported(f"{fact.name} is not defined for this model")
+
+
+def ticks(state: State, steps: int) -> Array:
+    """The times of a tile in discrete time."""
+    return np.asarray(state["t"][0] + np.arange(steps + 1.0)[:, None])
+
+
+def rows_after(first: Array, steps: int) -> Array:
+    """A column of a tile with only row 0 filled in."""
+    rows = np.empty((steps + 1, len(first)), first.dtype)
+    rows[0] = first
+    return rows

@@ -1,0 +1,1 @@
+"""The tile loop, and one watcher for each kind of random variable."""

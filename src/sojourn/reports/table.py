@@ -1,0 +1,171 @@
+"""The table in the terminal: a block per model, and in it a few lines per question."""
+
+import statistics
+import textwrap
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+
+from rich.cells import cell_len, set_cell_size
+from rich.text import Text
+
+from sojourn.errors import brief, printable
+from sojourn.experiments.judging import SEVERITY, Judgement
+from sojourn.experiments.results import Row, as_text, sweep_columns
+from sojourn.reports.digits import precise, rounded
+
+MAX_LINES, MAX_VALUES = 40, 10  # For one question, and for one law.
+_STYLES = {"pass": "green", "fail": "bold red", "error": "bold red", "inconclusive": "yellow"}
+_NUMBERS = ("estimate", "95% interval", "exact", "expect", "R-hat", "ESS")
+
+
+def _grouped(rows: Sequence[Row], key: Callable[[Row], object]) -> list[list[Row]]:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[key(row)].append(row)
+    return list(groups.values())
+
+
+def _shown(rows: list[Row]) -> list[Row]:
+    """The likeliest values of each law; and of too many lines, those that most need a look."""
+    kept = []
+    for law in _grouped(rows, lambda row: (row["cell"], row.get("at"))):
+        likeliest = sorted(
+            range(len(law)), key=lambda k: -(law[k].get("exact") or law[k].get("estimate") or 0)
+        )
+        kept += [law[k] for k in sorted(likeliest[:MAX_VALUES])]
+    urgent = sorted(range(len(kept)), key=lambda k: min(SEVERITY.index(kept[k]["verdict"]), 3))
+    return [kept[k] for k in sorted(urgent[:MAX_LINES])]
+
+
+def _answer(row: Row) -> dict[str, str]:
+    estimate, low, high = row.get("estimate"), row.get("low"), row.get("high")
+    error = row.get("stderr") or (None if low is None or high is None else (high - low) / 4)
+    interval = ""
+    if low is not None:
+        interval = (
+            f"at least {low:.4g}"
+            if high is None
+            else f"{rounded(low, error)} .. {rounded(high, error)}"
+        )
+    simulated, exact = row.get("n") is not None, row.get("exact")
+    return {
+        "estimate": rounded(estimate, error) if simulated else precise(estimate),
+        "95% interval": interval,
+        "exact": precise(exact) if simulated else "",
+        "expect": precise(row.get("expect")) if exact is None else "",
+    }
+
+
+class _Block:
+    """The lines for one model, with its columns aligned throughout."""
+
+    def __init__(self, rows: list[Row], notes: dict[str, int], width: int) -> None:
+        self.notes, self.width, self.model = notes, width, rows[0]["model"]
+        keys = [*sweep_columns(rows), "sampler", "estimator"]
+        varied = [key for key in keys if len({as_text(row.get(key)) for row in rows} - {None}) > 1]
+        short = [key.partition(".")[2] or key for key in varied]
+        self.keys = {
+            key: name if short.count(name) == 1 else key
+            for key, name in zip(varied, short, strict=True)
+        }
+        if "estimator" not in varied:
+            self.model += f" by {rows[0]['estimator']}"
+        self.questions = [
+            (group, [self._cells(row) for row in _shown(group)])
+            for group in _grouped(rows, lambda row: (row["name"], row["question"]))
+        ]
+        lines = [line for _, group in self.questions for line in group]
+        self.widths = {
+            title: max(cell_len(title), *(cell_len(line[title]) for line in lines))
+            for title in lines[0]
+            if any(line[title] for line in lines)
+        }
+        self.labels = [title for title in self.widths if title not in (*_NUMBERS, "verdict")]
+        self.stacked = sum(self.widths.values()) + 2 * len(self.widths) + 2 > width
+
+    def _cells(self, row: Row) -> dict[str, str]:
+        labels = {name: brief(_label(row.get(key)), 30) for key, name in self.keys.items()}
+        labels |= {
+            "at ": brief(_label(row.get("at")), 20),
+            "value ": brief(row.get("value") or "", 24),
+        }
+        note = (
+            f" [{self.notes.setdefault(row['note'], len(self.notes) + 1)}]"
+            if row.get("note")
+            else ""
+        )
+        labels = {
+            f"{name} " if name in (*_NUMBERS, "verdict") else name: text
+            for name, text in labels.items()
+        }
+        return labels | _answer(row) | {"verdict": row["verdict"] + note}
+
+    def _line(self, cells: dict[str, str], style: str = "") -> Text:
+        line = Text("  ", style)
+        for title, width in self.widths.items():
+            if not (self.stacked and title in self.labels):
+                cell = (
+                    cells[title].rjust(width)
+                    if title in _NUMBERS
+                    else set_cell_size(cells[title], width)
+                )
+                line.append(
+                    f"  {cell}", _STYLES.get(cell.split(" ")[0], "") if title == "verdict" else ""
+                )
+        line.rstrip()
+        return line
+
+    def lines(self) -> Iterator[Text]:
+        yield Text(printable(self.model), "bold")
+        yield self._line({title: title for title in self.widths}, "dim")
+        for rows, shown in self.questions:
+            name, text = rows[0]["name"], rows[0]["question"]
+            yield from self._wrapped(text if name == text else f"{name}: {text}", "  ", "cyan")
+            for cells in shown:
+                if self.stacked:  # Too wide for one line, so the labels go above the numbers.
+                    yield from self._wrapped(
+                        " ".join(f"{t.strip()}={cells[t]}" for t in self.labels if cells[t]), "    "
+                    )
+                yield self._line(cells)
+            if len(shown) < len(rows):
+                yield Text(f"    ... and {len(rows) - len(shown):,} more", "dim")
+
+    def _wrapped(self, text: str, indent: str, style: str = "") -> Iterator[Text]:
+        lines = textwrap.wrap(
+            brief(text, 400), self.width, initial_indent=indent, subsequent_indent=indent + "  "
+        )
+        return (Text(line, style) for line in lines)
+
+
+def _label(value: object) -> str:
+    return (
+        f"{value:.6g}"
+        if isinstance(value, float) and len(repr(value)) > 12
+        else as_text(value) or ""
+    )
+
+
+def render(judgement: Judgement, width: int = 100) -> Iterator[Text]:
+    """Users' text goes in as `Text`, so none of it is ever read as markup."""
+    notes: dict[str, int] = {}
+    for rows in _grouped(judgement.pooled, lambda row: row["model"]):
+        yield from _Block(rows, notes, width).lines()
+        yield Text()
+    for note, number in notes.items():
+        yield from map(
+            Text, textwrap.wrap(f"[{number}] {printable(note)}", width, subsequent_indent="    ")
+        )
+    if notes:
+        yield Text()
+    counts = [f"{count:,} {word}" for word in SEVERITY if (count := judgement.count(word))]
+    total, seeds = len(judgement.rows), len({row["seed"] for row in judgement.rows} - {None})
+    pooled = f"; the table pools {seeds:,} seeds" if seeds > 1 else ""
+    yield Text(f"{total:,} row{'s' * (total > 1)}: {', '.join(counts)}{pooled}.")
+    if not judgement.count("fail") and any(row["verdict"] == "fail" for row in judgement.pooled):
+        yield Text("No seed fails alone, but pooled they do.", _STYLES["fail"])
+    if biases := judgement.detectable:
+        typical, worst = (
+            f"{float(f'{100 * bias:.2g}'):g}%" for bias in (statistics.median(biases), max(biases))
+        )
+        rest = f" in the median pass, and of {worst} in every one" if typical != worst else ""
+        yield Text(f"A bias of {typical} would be caught nine times in ten{rest}.")

@@ -1,0 +1,167 @@
+"""The base of every model, sampler and estimator: a frozen record whose fields are its YAML keys."""
+
+import importlib
+import math
+import pkgutil
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from numbers import Real
+from typing import Annotated, Any, ClassVar, Self
+
+import numpy as np
+from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainValidator, ValidationError
+
+from sojourn.errors import InputError, brief, suggest
+from sojourn.language.binding import formula, number
+from sojourn.language.scope import Params, plain
+from sojourn.language.tree import Expr, Number
+
+_params: ContextVar[Params] = ContextVar("params")
+
+
+@contextmanager
+def using(params: Params) -> Iterator[None]:
+    """Let the expressions in settings that are made within refer to `params`."""
+    token = _params.set(params)
+    try:
+        yield
+    finally:
+        _params.reset(token)
+
+
+def current_params() -> Params:
+    return _params.get({})
+
+
+def to_float(value: object) -> float:
+    """A finite number, given as such or as an expression in the params."""
+    if isinstance(value, str):
+        value = number(value, current_params())
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise InputError("a number is needed")
+    if not abs(value) <= np.finfo(float).max:
+        raise InputError("a finite number is needed")
+    return float(value)
+
+
+def to_int(value: object) -> int:
+    if isinstance(value, int | np.integer) and not isinstance(value, bool):
+        return int(value)
+    real = to_float(value)
+    if not math.isclose(real, round(real), rel_tol=1e-15):
+        raise InputError("a whole number is needed")
+    return round(real)
+
+
+def to_label(value: object) -> str:
+    """A state's name as typed."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, Real):
+        return plain(float(value))
+    if not isinstance(value, str):
+        raise InputError("a state is a number or a word")
+    return value
+
+
+def formula_in(name: str) -> Callable[[object], Expr]:
+    """A reader of expressions in the variable `name`."""
+
+    def read(value: object) -> Expr:
+        if isinstance(value, str):
+            return formula(value, current_params(), name)
+        return value if isinstance(value, Expr) else Number(to_float(value))
+
+    return read
+
+
+Float = Annotated[float, BeforeValidator(to_float)]
+Int = Annotated[int, BeforeValidator(to_int)]
+FormulaInTime = Annotated[Expr, PlainValidator(formula_in("t"))]
+
+
+class Settings(BaseModel):
+    """Subclasses that set `kind` can be chosen by it, from the package of their `group`."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        validate_default=True,
+        arbitrary_types_allowed=True,
+        defer_build=True,
+    )
+
+    group: ClassVar[str]
+    kind: ClassVar[str]
+    _kinds: ClassVar[dict[tuple[str, str], type["Settings"]]] = {}
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if "kind" in vars(cls):
+            Settings._kinds[cls.group, cls.kind] = cls
+
+    def __init__(self, /, **values: Any) -> None:
+        try:
+            super().__init__(**values)
+        except ValidationError as error:
+            raise InputError(self._explain(error, values)) from None
+
+    @classmethod
+    def _explain(cls, error: ValidationError, values: Mapping[str, object]) -> str:
+        # A misspelt key is also a missing one, and the spelling is the thing to report.
+        problem = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+        message = problem["msg"].removeprefix("Value error, ").replace("Input should", "it must")
+        if not problem["loc"]:
+            return message
+        key = str(problem["loc"][0])
+        if problem["type"] == "missing":
+            return f"{cls.group}.{key} is missing; {cls.kind} needs it"
+        if problem["type"] == "extra_forbidden":
+            message = cls.unknown_key(key)
+        return f"{cls.group}.{key}={brief(values.get(key))}: {message}"
+
+    @classmethod
+    def unknown_key(cls, key: str) -> str:
+        return (
+            f"{getattr(cls, 'kind', cls.group)} has no key {key}; {suggest(key, cls.model_fields)}"
+        )
+
+    @classmethod
+    def _import(cls, only: str | None = None) -> None:
+        package = importlib.import_module(f"sojourn.{cls.group}s")
+        for module in pkgutil.iter_modules(package.__path__):
+            if only in (None, module.name):
+                importlib.import_module(f"{package.__name__}.{module.name}")
+
+    @classmethod
+    def kinds(cls) -> list[str]:
+        cls._import()
+        return sorted(kind for group, kind in cls._kinds if group == cls.group)
+
+    @classmethod
+    def of_kind(cls, kind: object) -> type[Self]:
+        """The class of this group that has this `kind`, which is also the name of its file."""
+        if (cls.group, str(kind)) not in cls._kinds:
+            cls._import(only=str(kind))
+        found = cls._kinds.get((cls.group, str(kind)))
+        if found is None or not issubclass(found, cls):
+            raise InputError(f"{cls.group}.kind={kind}: no such kind; {suggest(kind, cls.kinds())}")
+        return found
+
+    def identity(self) -> dict[str, Any]:
+        """The settings as plain data, equal whenever the settings mean the same."""
+        fields = {key: _as_data(getattr(self, key)) for key in type(self).model_fields}
+        return {"kind": getattr(self, "kind", type(self).__name__), **fields}
+
+
+def _as_data(value: object) -> object:
+    if isinstance(value, Settings):
+        return value.identity()
+    if isinstance(value, Mapping):
+        return {str(key): _as_data(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | np.ndarray):
+        return [_as_data(item) for item in value]
+    if isinstance(value, np.generic):
+        return value.item()
+    return value if isinstance(value, str | int | float | None) else repr(value)

@@ -1,0 +1,1 @@
+"""What a set of draws says: estimates, intervals, tests and convergence diagnostics."""

@@ -1,0 +1,66 @@
+"""Probabilities from independent draws: the exact binomial test and Clopper-Pearson interval."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+from scipy import special
+
+from sojourn.statistics.evidence import (
+    CONFIDENCE,
+    NO_DRAWS,
+    Evidence,
+    Summary,
+    Test,
+    Truth,
+    undecided,
+)
+from sojourn.statistics.means import POWER
+
+
+@dataclass(frozen=True)
+class Count(Evidence):
+    """`hits` in `n` draws, of which `censored` more may or may not be hits."""
+
+    hits: int
+    n: int
+    censored: int = 0
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(self.hits + other.hits, self.n + other.n, self.censored + other.censored)
+
+    def interval(self, level: float) -> tuple[float, float]:
+        k, most, n = self.hits, self.hits + self.censored, self.n
+        low = special.betaincinv(k, n - k + 1, level / 2) if k else 0.0
+        high = special.betainccinv(most + 1, n - most, level / 2) if most < n else 1.0
+        return float(low), float(high)
+
+    def p_value(self, p: float) -> float:
+        k, most, n = self.hits, self.hits + self.censored, self.n
+        at_least = special.betainc(k, n - k + 1, p) if k else 1.0
+        at_most = special.betaincc(most + 1, n - most, p) if most < n else 1.0
+        return 2 * float(min(at_least, at_most))
+
+    def summary(self) -> Summary:
+        if not self.n:
+            return Summary(n=0, censored=0, note=NO_DRAWS)
+        low, high = self.interval(CONFIDENCE)
+        if self.censored:
+            note = undecided(self.censored, self.n)
+            return Summary(None, None, low, high, self.n, self.censored, note=note)
+        p = self.hits / self.n
+        return Summary(p, math.sqrt(p * (1 - p) / self.n), low, high, self.n, 0)
+
+    def test(self, truth: Truth, level: float) -> Test:
+        if not self.n:
+            return Test(invalid=NO_DRAWS)
+        p = truth.nearest(self.hits / self.n)
+        if not 0 <= p <= 1 or self.p_value(p) < level:
+            return Test(rejected=True)
+        if truth.value in (0, 1):
+            blind = self.censored > 0.01 * self.n
+            return Test(doubt=undecided(self.censored, self.n) if blind else "")
+        low, high = self.interval(level)
+        scale = max(min(truth.value, 1 - truth.value), 0.0)
+        detectable = (POWER - special.ndtri(level / 2)) * math.sqrt(scale * (1 - scale) / self.n)
+        return Test(False, (high - low) / 2, scale, float(detectable))

@@ -1,0 +1,122 @@
+"""Evidence: the few sums that an answer rests on, enough to test it and to pool it later."""
+
+import json
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+CONFIDENCE = 0.05  # Stored intervals are 95% intervals.
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The answer as it is reported. A number that would mislead is left out."""
+
+    estimate: float | None = None
+    stderr: float | None = None
+    low: float | None = None
+    high: float | None = None
+    n: int | None = None
+    censored: int | None = None
+    rhat: float | None = None
+    ess: float | None = None
+    ess_exact: float | None = None
+    bias_exact: float | None = None
+    acceptance: float | None = None
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Truth:
+    """A value to test against, good to within `tolerance`; and the sd of one draw, if known."""
+
+    value: float
+    tolerance: float = 0.0
+    sd: float | None = None
+
+    def nearest(self, estimate: float) -> float:
+        """The value within the tolerance that is kindest to `estimate`."""
+        if not math.isfinite(self.value):
+            return self.value
+        return min(max(estimate, self.value - self.tolerance), self.value + self.tolerance)
+
+    def agrees(self, value: float) -> bool:
+        return self.nearest(value) == value
+
+
+@dataclass(frozen=True)
+class Test:
+    """What a test found.
+
+    `invalid` says why it cannot be trusted at all, and `doubt` why it may fail but not pass.
+    `half_width` is that of the interval at the test's level, to be held against `scale`; a bias
+    of `detectable` would be caught nine times in ten.
+    """
+
+    rejected: bool = False
+    half_width: float = 0.0
+    scale: float = 0.0
+    detectable: float | None = None
+    invalid: str = ""
+    doubt: str = ""
+
+
+@dataclass(frozen=True)
+class Evidence(ABC):
+    _rules: ClassVar[dict[str, type["Evidence"]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        Evidence._rules[cls.__name__] = cls
+
+    @abstractmethod
+    def summary(self) -> Summary: ...
+
+    @abstractmethod
+    def test(self, truth: Truth, level: float) -> Test: ...
+
+    @abstractmethod
+    def __add__(self, other: Self) -> Self:
+        """The evidence of two independent runs together."""
+
+    def to_json(self) -> str:
+        return json.dumps(self, default=lambda x: {"rule": type(x).__name__, **vars(x)})
+
+    @classmethod
+    def from_json(cls, text: str) -> "Evidence":
+        def revive(fields: dict[str, Any]) -> Evidence:
+            return cls._rules[fields.pop("rule")](**fields)
+
+        evidence: Evidence = json.loads(text, object_hook=revive)
+        return evidence
+
+
+@dataclass(frozen=True)
+class Value(Evidence):
+    """A computed value, with a bound on its error."""
+
+    value: float
+    error: float = 0.0
+
+    def summary(self) -> Summary:
+        rough = self.error > 1e-10 * abs(self.value)
+        note = f"good to within {self.error:.1g}" if rough else ""
+        return Summary(self.value, note=note)
+
+    def test(self, truth: Truth, level: float) -> Test:
+        agrees = Truth(truth.value, truth.tolerance + self.error).agrees(self.value)
+        vague = self.error > max(1e-3 * abs(truth.value), truth.tolerance)
+        return Test(not agrees, doubt=f"good only to within {self.error:.1g}" if vague else "")
+
+    def __add__(self, other: Self) -> Self:
+        return self
+
+
+def undecided(censored: int, n: int) -> str:
+    return (
+        f"{censored:,} of {n:,} paths were cut off undecided; "
+        "raise estimator.max_steps, or ask about a fixed time"
+    )
+
+
+NO_DRAWS = "no draw met the condition; raise estimator.paths"

@@ -1,0 +1,72 @@
+"""The first three moments of a random vector, in a form that merges without losing digits."""
+
+from dataclasses import dataclass
+from itertools import combinations_with_replacement, permutations
+from typing import Self
+
+import numpy as np
+
+from sojourn.arrays import Array
+
+
+@dataclass(frozen=True)
+class Moments:
+    """`n` draws, their `mean`, and the sums of products of two and of three deviations.
+
+    Nothing here calls BLAS, whose sums depend on the processor and on the number of threads.
+    """
+
+    n: int
+    mean: Array
+    m2: Array
+    m3: Array
+
+    @classmethod
+    @np.errstate(all="ignore")
+    def of(cls, draws: Array) -> Self:
+        """The moments of `draws`, which has a row per component and a column per draw."""
+        k, n = draws.shape
+        mean, m2, m3 = np.zeros(k), np.zeros((k, k)), np.zeros((k, k, k))
+        if n == 0:
+            return cls(0, mean, m2, m3)
+        # Measured from the first draw, equal draws have their own value as mean, exactly.
+        deviations = np.ascontiguousarray(draws - draws[:, :1])
+        shift = deviations.sum(axis=1) / n
+        deviations -= shift[:, None]
+        for i, j in combinations_with_replacement(range(k), 2):
+            products = deviations[i] * deviations[j]
+            m2[i, j] = m2[j, i] = products.sum()
+            for h in range(j, k):
+                total = (products * deviations[h]).sum()
+                for index in permutations((i, j, h)):
+                    m3[index] = total
+        return cls(n, draws[:, 0] + shift, m2, m3)
+
+    @np.errstate(all="ignore")
+    def __add__(self, other: "Moments") -> "Moments":
+        """Pebay's (2008) formulas."""
+        if not (self.n and other.n):
+            return self if self.n else other
+        n = self.n + other.n
+        a, b = self.n / n, other.n / n
+        d = other.mean - self.mean
+        dd = d[:, None] * d
+        cross = (a * other.m2 - b * self.m2)[:, :, None] * d
+        cross = cross + cross.transpose(1, 2, 0) + cross.transpose(2, 0, 1)
+        return Moments(
+            n,
+            self.mean + b * d,
+            self.m2 + other.m2 + n * a * b * dd,
+            self.m3 + other.m3 + n * a * b * (a - b) * dd[:, :, None] * d + cross,
+        )
+
+    @np.errstate(all="ignore")
+    def project(self, matrix: Array, mean: Array) -> "Moments":
+        """The moments of `matrix` times the vector, shifted so as to have this `mean`."""
+
+        def along_each_axis(tensor: Array) -> Array:
+            for _ in range(tensor.ndim):
+                tensor = np.moveaxis((tensor[..., None, :] * matrix).sum(axis=-1), -1, 0)
+            return tensor
+
+        return Moments(self.n, mean, along_each_axis(self.m2), along_each_axis(self.m3))

@@ -1,0 +1,126 @@
+"""Quantiles, read off the distribution function as it was estimated at a ladder of points."""
+
+import math
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.statistics.counts import Count
+from sojourn.statistics.evidence import (
+    CONFIDENCE,
+    NO_DRAWS,
+    Evidence,
+    Summary,
+    Test,
+    Truth,
+    undecided,
+)
+
+# Ranks kept, in standard deviations from the quantile's own; a test goes out no further.
+_RUNGS = np.concatenate([np.arange(-8, -3, 0.25), np.arange(-30, 30) / 10, np.arange(3, 8.1, 0.25)])
+
+
+@dataclass(frozen=True)
+class Quantile(Evidence):
+    """The least x with P(v <= x) >= q. `below[i]` estimates P(v <= points[i])."""
+
+    q: float
+    points: list[float]
+    below: list[Evidence]
+    n: int
+    censored: int = 0
+
+    @classmethod
+    def of(cls, q: float, lows: Array, highs: Array) -> Self:
+        """From independent draws, each known to lie between its low and its high."""
+        n, censored = len(lows), int((lows != highs).sum())
+        lows, highs = np.sort(lows), np.sort(highs)
+        ranks = np.ceil(n * q + _RUNGS * math.sqrt(n * q * (1 - q) + 1)).astype(int) - 1
+        values = highs[np.clip(ranks, 0, n - 1)] if n else highs
+        points = np.unique([*values, *np.nextafter(values, -math.inf)])
+        sure, possible = (np.searchsorted(x, points, side="right").tolist() for x in (highs, lows))
+        below = [Count(k, n, most - k) for k, most in zip(sure, possible, strict=True)]
+        return cls(q, points.tolist(), [*below], n, censored)
+
+    @classmethod
+    def stepwise(cls, q: float, values: Array, below: Sequence[Evidence], n: int) -> Self:
+        """From estimates at each of the ascending `values`, between which nothing is taken."""
+        points = [np.nextafter(x, -math.inf) for x in values[1:]]
+        ladder = sorted(
+            zip([*values, *points], [*below, *below[:-1]], strict=True), key=lambda rung: rung[0]
+        )
+        return cls(q, [float(x) for x, _ in ladder], [evidence for _, evidence in ladder], n)
+
+    def _at(self, x: float) -> Evidence:
+        """The evidence on P(v <= x). Between rungs, the draws that lie there are in doubt."""
+        down, up = bisect_right(self.points, x) - 1, bisect_left(self.points, x)
+        if down == up:
+            return self.below[up]
+        lower = self.below[down] if down >= 0 else Count(0, self.n)
+        upper = self.below[up] if up < len(self.points) else Count(self.n, self.n)
+        assert isinstance(lower, Count) and isinstance(upper, Count)
+        return Count(lower.hits, self.n, upper.hits + upper.censored - lower.hits)
+
+    def __add__(self, other: Self) -> Self:
+        if all(isinstance(each, Count) for each in [*self.below, *other.below]):
+            points = sorted({*self.points, *other.points})
+        else:
+            points = sorted({*self.points} & {*other.points})
+        # Only the rungs near the quantile matter, and there must not be ever more of them.
+        below = [self._at(x) + other._at(x) for x in points]
+        near = np.argsort([abs(_share(each) - self.q) for each in below], kind="stable")
+        keep = sorted({*near[:200], *near[200 :: max(len(near) // 200, 1)]})
+        points, below = [points[i] for i in keep], [below[i] for i in keep]
+        return type(self)(self.q, points, below, self.n + other.n, self.censored + other.censored)
+
+    def interval(self, level: float) -> tuple[float, float]:
+        """From just past the last point that is surely too low to the first surely high enough."""
+        # A ladder of estimates, unlike one of counts, starts at the least value there is.
+        low, high = -math.inf if isinstance(self.below[0], Count) else self.points[0], math.inf
+        for x, evidence in zip(self.points, self.below, strict=True):
+            share = _share(evidence)
+            plain = share in (0, 1) and not isinstance(evidence, Count)
+            if plain or evidence.test(Truth(self.q), level).rejected:
+                if share >= self.q:
+                    high = min(high, x)
+                else:
+                    low = math.nextafter(x, math.inf)
+        return low, high
+
+    def summary(self) -> Summary:
+        if not self.points:
+            return Summary(n=0, censored=0, note=NO_DRAWS)
+        first = next((i for i, each in enumerate(self.below) if _share(each) >= self.q), -1)
+        low, high = self.interval(CONFIDENCE)
+        summary = self.below[first].summary()
+        summary = replace(summary, low=low, high=high, n=self.n, censored=self.censored, note="")
+        if self.censored and self.below[max(first - 1, 0)].summary().censored:
+            return replace(
+                summary, estimate=None, stderr=None, note=undecided(self.censored, self.n)
+            )
+        stderr = (high - low) / (2 * 1.96) if math.isfinite(high - low) else None
+        return replace(summary, estimate=self.points[first], stderr=stderr, bias_exact=None)
+
+    def test(self, truth: Truth, level: float) -> Test:
+        if not self.points:
+            return Test(invalid=NO_DRAWS)
+        nearest = min(self.below, key=lambda each: abs(_share(each) - self.q))
+        check = nearest.test(Truth(self.q), level)
+        if check.invalid and 0 < _share(nearest) < 1:
+            return Test(invalid=check.invalid)
+        low, high = self.interval(level)
+        rejected = not low <= truth.nearest(low) <= high
+        # Near 0 the scale is the sd of a normal law with the same density at its median.
+        spread = (self.summary().stderr or 0.0) * math.sqrt(self.n) / 1.25 if low < 0 < high else 0
+        half_width = 0.0 if low == high else (high - low) / 2
+        return Test(rejected, half_width, max(abs(truth.value), spread), doubt=check.doubt)
+
+
+def _share(evidence: Evidence) -> float:
+    if isinstance(evidence, Count):
+        return (evidence.hits + evidence.censored / 2) / max(evidence.n, 1)
+    return evidence.summary().estimate or 0.0

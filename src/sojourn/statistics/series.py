@@ -1,0 +1,123 @@
+"""Means of correlated draws from Markov chains."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.statistics import diagnostics
+from sojourn.statistics.evidence import CONFIDENCE, Evidence, Summary, Test, Truth
+from sojourn.statistics.means import Mean, hall_interval, interval_test, student
+from sojourn.statistics.moments import Moments
+
+_LONGER = "raise estimator.draws"
+
+
+@dataclass(frozen=True)
+class Series(Evidence):
+    """The `draws` of some chains as if they were independent, and what dependence costs.
+
+    Where the chains' kernel is known, so are the true `ess_exact`, `se_exact` and `bias_exact`.
+    """
+
+    draws: Mean
+    ess: float | None
+    rhat: float | None
+    probability: bool = False
+    ess_exact: float | None = None
+    se_exact: float | None = None
+    bias_exact: float | None = None
+    acceptance: float | None = None
+    unmet: int = 0  # Draws that did not meet the question's condition.
+
+    @classmethod
+    def of(cls, chains: Array, probability: bool = False) -> Self:
+        draws = Mean.of(Moments.of(chains.reshape(1, -1)))
+        draws = replace(draws, signed=bool(chains.min() < 0 < chains.max()))
+        return cls(draws, diagnostics.ess(chains), diagnostics.rhat(chains), probability)
+
+    def __add__(self, other: Self) -> Self:
+        a = self.draws.n / (self.draws.n + other.draws.n)
+
+        def combine(name: str, power: int, weights: tuple[float, float]) -> float | None:
+            x, y = getattr(self, name), getattr(other, name)
+            if x is None or y is None:
+                return None
+            return float((weights[0] * x**power + weights[1] * y**power) ** (1 / power))
+
+        shares, squares = (a, 1 - a), (a**2, (1 - a) ** 2)
+        return type(self)(
+            self.draws + other.draws,
+            combine("ess", -1, squares),
+            None if self.rhat is None or other.rhat is None else max(self.rhat, other.rhat),
+            self.probability,
+            combine("ess_exact", -1, squares),
+            combine("se_exact", 2, squares),
+            combine("bias_exact", 1, shares),
+            combine("acceptance", 1, shares),
+            self.unmet + other.unmet,
+        )
+
+    @property
+    def mcse(self) -> float:
+        return self.draws.sd / math.sqrt(self.ess) if self.ess else 0.0
+
+    def interval(self, ess: float, level: float) -> tuple[float, float]:
+        # Twice the skewness and a fifth of the degrees of freedom: with less, tests on slowly
+        # mixing chains raise several times their nominal rate of false alarms.
+        a = 2 * self.draws.skewness / (3 * math.sqrt(ess))
+        return hall_interval(self.draws.mean, self.mcse, a, max(ess / 5, 1.0), level)
+
+    @property
+    def doubt(self) -> str:
+        """Why the chains cannot be taken to have converged."""
+        if self.ess_exact is not None and self.se_exact is not None:
+            if self.ess_exact < 400:
+                return f"the exact ESS is {self.ess_exact:.3g}, under 400; {_LONGER}"
+            if (bias := abs(self.bias_exact or 0.0) / self.se_exact) > 0.1:
+                return f"the start leaves a bias of {bias:.2g} se; raise estimator.burn_in"
+        if self.ess is None or self.rhat is None:
+            return "the draws never vary, or are too few, so their error is unknown"
+        if self.se_exact is None and self.rhat >= 1.01:
+            return f"R-hat is {self.rhat:.3f}, not under 1.01; {_LONGER}"
+        if self.se_exact is None and self.ess < 1000:
+            return f"the ESS is {self.ess:.3g}, under 1,000; {_LONGER}"
+        return ""
+
+    def summary(self) -> Summary:
+        summary = Summary(
+            self.draws.mean,
+            n=self.draws.n - self.unmet,
+            censored=0,
+            rhat=self.rhat,
+            ess=self.ess,
+            ess_exact=self.ess_exact,
+            bias_exact=self.bias_exact,
+            acceptance=self.acceptance,
+            note=self.doubt,
+        )
+        if self.ess is None:
+            return summary
+        low, high = self.interval(self.ess, CONFIDENCE)
+        if self.probability:
+            low, high = np.clip([low, high], 0.0, 1.0).tolist()
+        return replace(summary, stderr=self.mcse, low=low, high=high)
+
+    def test(self, truth: Truth, level: float) -> Test:
+        mean, mu = self.draws.mean, truth.value
+        if math.isinf(mu):
+            return Test(invalid="the mean is infinite, which finite draws cannot confirm")
+        spread = self.draws.sd if self.draws.signed else 0.0
+        scale = min(mu, 1 - mu) if self.probability else max(abs(mu), spread)
+        if self.se_exact is not None and self.ess_exact is not None:
+            se = max(self.mcse, self.se_exact)
+            c = student(level, max(self.ess_exact / 5, 1.0))
+            centre = mean - (self.bias_exact or 0.0)
+            test = interval_test(truth, centre, se, (centre - c * se, centre + c * se), c, scale)
+            return replace(test, doubt=self.doubt)
+        if self.doubt or self.ess is None:
+            return Test(invalid=self.doubt)
+        c = student(level, self.ess / 5)
+        return interval_test(truth, mean, self.mcse, self.interval(self.ess, level), c, scale)

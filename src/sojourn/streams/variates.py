@@ -1,0 +1,67 @@
+"""Gamma, binomial and Poisson draws for kernels, exact for counts up to 2^53.
+
+The counting laws are split at an order statistic (Devroye 1986, chapter X), which takes a few
+gamma draws however large the count, and needs no log-factorial that could lose its digits.
+"""
+
+import numpy as np
+
+from sojourn.arrays import Array, kernel
+from sojourn.streams.elementary import exp, log
+from sojourn.streams.sfc64 import draw_normal, draw_uniform
+
+
+@kernel
+def draw_gamma(s: Array, i: int, shape: float) -> float:
+    """Marsaglia and Tsang's (2000) rejection method."""
+    boost = 1.0
+    if shape < 1.0:
+        boost = exp(log(draw_uniform(s, i)) / shape)
+        shape += 1.0
+    d = shape - 1.0 / 3.0
+    while True:
+        y = draw_normal(s, i) / np.sqrt(9.0 * d)
+        if y <= -1.0:
+            continue
+        # log(1 + y) less three terms of its series; the difference cancels for small y.
+        if abs(y) < 1e-3:
+            rest = y * y * y * y * (-1 / 4 + y * (1 / 5 - y * (1 / 6 - y / 7)))
+        else:
+            rest = log(1.0 + y) - y * (1.0 - y * (1 / 2 - y / 3))
+        if log(draw_uniform(s, i)) < 3.0 * d * rest:
+            return float(boost * (d + d * y * (3.0 + y * (3.0 + y))))
+
+
+@kernel
+def draw_binomial(s: Array, i: int, n: float, p: float) -> float:
+    """How many of `n` uniforms fall below `p`."""
+    count = 0.0
+    while n > 24.0 and 0.0 < p < 1.0:
+        rank = min(max(np.floor(n * p), 1.0), n)
+        below = draw_gamma(s, i, rank)
+        split = below / (below + draw_gamma(s, i, n + 1.0 - rank))
+        if split <= p:
+            count, n, p = count + rank, n - rank, (p - split) / (1.0 - split)
+        else:
+            n, p = rank - 1.0, p / split
+    if not 0.0 < p < 1.0:
+        return count + (n if p >= 1.0 else 0.0)
+    for _ in range(int(n)):
+        count += draw_uniform(s, i) < p
+    return count
+
+
+@kernel
+def draw_poisson(s: Array, i: int, mean: float) -> float:
+    """How many arrivals of a unit Poisson process come before `mean`."""
+    count = 0.0
+    while mean > 16.0:
+        rank = np.floor(mean - np.sqrt(mean))
+        arrival = draw_gamma(s, i, rank)
+        if arrival > mean:
+            return count + draw_binomial(s, i, rank - 1.0, mean / arrival)
+        count, mean = count + rank, mean - arrival
+    limit, product = exp(-mean), draw_uniform(s, i)
+    while product > limit:
+        count, product = count + 1.0, product * draw_uniform(s, i)
+    return count
