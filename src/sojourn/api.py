@@ -71,7 +71,7 @@ def estimate(
         questions = study.ask(question)
     for notice in model.notices:
         warnings.warn(notice, stacklevel=2)
-    rows = {}
+    rows: dict[tuple[object, str | None], dict[str, Any]] = {}
     for asked, answer in zip(questions, study.answer(estimator, questions, seed), strict=True):
         if isinstance(answer, Unsupported):
             raise answer

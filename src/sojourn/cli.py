@@ -21,7 +21,8 @@ _EXAMPLES = """examples:
   sojourn run model=poisson estimator=exact,monte_carlo --ask 'P(X(2) > 3)'
   sojourn check outputs/trial
 
-exit status: 0 success, 1 an error or a disagreement, 2 bad input, 3 nothing passed, 130 interrupted"""
+exit status:
+  0 success, 1 an error or a disagreement, 2 bad input, 3 nothing passed, 130 interrupted"""
 
 
 class _Parser(argparse.ArgumentParser):

@@ -1,4 +1,4 @@
-"""The base of every model, sampler and estimator: a frozen record whose fields are its YAML keys."""
+"""The base of models, samplers and estimators: a frozen record whose fields are its YAML keys."""
 
 import importlib
 import math
@@ -14,7 +14,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainValidator, Val
 
 from sojourn.errors import InputError, brief, suggest
 from sojourn.language.binding import formula, number
-from sojourn.language.scope import Params, plain
+from sojourn.language.scope import Params, as_float, plain
 from sojourn.language.tree import Expr, Number
 
 _params: ContextVar[Params] = ContextVar("params")
@@ -40,9 +40,9 @@ def to_float(value: object) -> float:
         value = number(value, current_params())
     if isinstance(value, bool) or not isinstance(value, Real):
         raise InputError("a number is needed")
-    if not abs(value) <= np.finfo(float).max:
+    if not math.isfinite(real := as_float(value)):
         raise InputError("a finite number is needed")
-    return float(value)
+    return real
 
 
 def to_int(value: object) -> int:

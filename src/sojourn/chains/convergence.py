@@ -1,4 +1,4 @@
-"""How fast a chain with one closed class forgets its start, and what its time averages are worth."""
+"""How fast a chain with one closed class forgets its start, and what its averages are worth."""
 
 import math
 from dataclasses import dataclass
@@ -124,7 +124,7 @@ class Convergence:
         return variance, Bounded(max(twice - variance * self.chain.discrete, 0.0), 1e-14 * twice)
 
     def bias(self, f: Array, first: Array, after: Array, n: int) -> float:
-        """The bias of the mean of n values of f, given the laws of the `first` and the one `after`."""
+        """The bias of the mean of n values of f, from the laws of the `first` and one `after`."""
         return float((first - after) @ self._potential(f)[1]) / n
 
     def skeleton(self, spacing: float) -> "Convergence":

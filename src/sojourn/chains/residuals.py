@@ -190,7 +190,7 @@ def _decided(node: Expr, now: float) -> Expr | None:
     """The value of `node`, if what is known of its unfinished variables already fixes it."""
     if not isinstance(node, Apply):
         return None
-    bounds = {}
+    bounds: dict[Expr, Interval] = {}
     for variable in unknowns(node):
         if isinstance(variable, Hit | NextJump):
             bounds[variable] = Interval(math.nextafter(now, math.inf), math.inf)

@@ -21,6 +21,14 @@ UNDEFINED_DRAWS = (
 )
 
 
+Report = Callable[[float], None]
+
+
+def part_of(report: Report, part: int, parts: int) -> Report:
+    """The report for one of several equal parts of the work."""
+    return lambda share: report((part + share) / parts)
+
+
 @dataclass(frozen=True)
 class Job:
     """What an estimator is given besides the questions.
@@ -32,7 +40,7 @@ class Job:
     model: Model
     key: int
     bins: Callable[[Question], Bins]
-    report: Callable[[float], None] = lambda share: None
+    report: Report = lambda share: None
 
 
 class Estimator(Settings):
@@ -59,9 +67,9 @@ class Estimator(Settings):
             else:
                 name = "" if model is job.model else digest(model.identity())
                 groups.setdefault(name, (model, {}))[1][question] = freed
-        for model, asked in groups.values():
-            original = {freed: question for question, freed in asked.items()}
-            part = Job(model, job.key, lambda q, known=original: job.bins(known[q]), job.report)  # type: ignore[misc]
+        for k, (model, asked) in enumerate(groups.values()):
+            bins = {freed: job.bins(question) for question, freed in asked.items()}
+            part = Job(model, job.key, bins.__getitem__, part_of(job.report, k, len(groups)))
             answers.update(zip(asked, self.run(part, list(asked.values())), strict=True))
         return [answers[question] for question in questions]
 

@@ -7,6 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from sojourn.arrays import Array
 from sojourn.errors import Meaningless, Unsupported
 from sojourn.estimators.bins import Bins
 from sojourn.estimators.estimator import UNDEFINED_DRAWS, Answer, Estimator, Job, attempt
@@ -18,7 +19,9 @@ from sojourn.laws.law import Atoms, Bounded, Law, Masses
 from sojourn.models.model import Model
 from sojourn.statistics.evidence import Value
 
-_U, _V, _W = Name("u"), Name("v"), Name("w")
+_U: Expr = Name("u")
+_V: Expr = Name("v")
+_W: Expr = Name("w")
 
 
 def combine(expr: Expr, parts: dict[Expr, Bounded]) -> Bounded:
@@ -95,9 +98,8 @@ class Solver:
                     raise Meaningless(
                         "a variance is 0 or infinite, so the correlation is undefined"
                     )
-                return combine(
-                    apply("/", _W, apply("*", apply("sqrt", _U), apply("sqrt", _V))), parts
-                )  # type: ignore[arg-type]
+                scale = apply("*", apply("sqrt", _U), apply("sqrt", _V))
+                return combine(apply("/", _W, scale), parts)
             case "quantile" if isinstance(v, Number):
                 return Bounded(self.quantile(u, v.value, given))
         return self.mean(u, given)
@@ -138,9 +140,8 @@ class Solver:
             low, high = (4 * low, low) if reaches(low) else (high, 4 * high)
             if math.isinf(high - low):
                 return low + high
-        while low < (middle := low / 2 + high / 2) < high and high - low > 1e-18 * (
-            low * high == 0
-        ):
+        closest = 1e-18 if low * high == 0 else 0.0  # Floats crowd around 0 without end.
+        while low < (middle := low / 2 + high / 2) < high and high - low > closest:
             low, high = (low, middle) if reaches(middle) else (middle, high)
         return high
 
@@ -153,7 +154,7 @@ class Solver:
         (statistic,) = freed.statistics
         masses = solver.masses(statistic.args[0], statistic.given)
         bins = Bins.of(masses)
-        rows = np.bincount(bins.locate(masses.values), masses.probabilities, len(bins))
+        rows: Array = np.bincount(bins.locate(masses.values), masses.probabilities, len(bins))
         if masses.rest:
             rows[bins.locate(np.array(np.finfo(float).max))] += masses.rest
         return bins, rows.tolist()
@@ -172,7 +173,7 @@ class Solver:
         return {None: Value(value, error)}
 
     def sd(self, question: Question) -> float | None:
-        """The sd of what a simulation averages: a draw, or half a product of differences in a pair."""
+        """The sd of what a simulation averages: a draw, or half a product of two differences."""
         if question.kind not in ("E", "Var", "SD", "Cov"):
             return None
         with suppress(Unsupported):

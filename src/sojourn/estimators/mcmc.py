@@ -42,7 +42,7 @@ def _to_burn_in(value: object) -> int | str | None:
 
 
 class MCMC(Estimator):
-    """`chains` chains each discard `burn_in` steps, a tenth of `draws` by default, and keep `draws`.
+    """Each of `chains` discards `burn_in` steps, by default a tenth of the `draws` it keeps.
 
     In continuous time a step is `spacing` long; by default about the mean time between jumps.
     """

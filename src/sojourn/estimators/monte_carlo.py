@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from sojourn.errors import Unsupported
-from sojourn.estimators.estimator import Answer, Estimator, Job, attempt
+from sojourn.estimators.estimator import Answer, Estimator, Job, attempt, part_of
 from sojourn.estimators.regeneration import regenerate
 from sojourn.estimators.smooth import check_smooth
 from sojourn.estimators.tallies import MAX_KEPT, tally_for
@@ -57,7 +57,7 @@ class MonteCarlo(Estimator):
             if part
         ]
         for k, (part, how) in enumerate(parts):
-            share = replace(job, report=lambda done, k=k: job.report((k + done) / len(parts)))  # type: ignore[misc]
+            share = replace(job, report=part_of(job.report, k, len(parts)))
             answers.update(zip(part, how(share, part), strict=True))
         return (answers[question] for question in questions)
 

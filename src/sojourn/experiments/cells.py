@@ -6,16 +6,17 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from sojourn.errors import InputError, blame, suggest
 from sojourn.estimators.estimator import Estimator
 from sojourn.estimators.study import Study
-from sojourn.experiments.layers import class_of, mentions
+from sojourn.experiments.groups import class_of
 from sojourn.language.binding import Binder, is_state
 from sojourn.language.params import resolve
-from sojourn.language.parser import parse
+from sojourn.language.parser import mentions, parse
 from sojourn.language.questions import Question
 from sojourn.language.scope import Params, is_plain_number
 from sojourn.language.tree import Number
@@ -110,7 +111,7 @@ class CellBuilder:
 
     def build(self, config: dict[str, Any]) -> Cell:
         params = params_of(config)
-        settings = {
+        settings: dict[str, Any] = {
             g: self.settings(g, config[g], params)
             for g in ("model", "estimator", "sampler")
             if g in config
@@ -127,9 +128,8 @@ class CellBuilder:
                     raise InputError(
                         "a question is text such as P(X(1) == 0); quote one that has `: ` or `,`"
                     )
-                questions += [
-                    (name, q) for q in self._once([id(study), text], lambda t=text: study.ask(t))
-                ]  # type: ignore[misc]
+                asked = self._once([id(study), text], partial(study.ask, text))
+                questions += [(name, question) for question in asked]
         for name in config["expect"].keys() - config["ask"].keys():
             raise InputError(
                 f"expect.{name}: nothing under ask has that name; {suggest(name, config['ask'])}"

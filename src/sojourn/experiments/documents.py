@@ -13,6 +13,7 @@ from typing import Any
 import yaml
 
 from sojourn.errors import InputError, blame
+from sojourn.experiments.references import refuse_resolvers
 from sojourn.files.grid import read_text
 
 MAX_NODES = 5_000_000
@@ -38,13 +39,6 @@ def scalar(text: str) -> Any:
     return _WORDS.get(text, text)
 
 
-def refuse_resolvers(text: str) -> None:
-    if re.search(r"\$\{(?![\w.]+\})", text):
-        raise InputError(
-            f"{text}: only references such as ${{params.p}} are allowed, and no resolvers"
-        )
-
-
 def parse_yaml(text: str) -> Any:
     try:
         events = yaml.parse(text, _LOADER)
@@ -58,13 +52,9 @@ def parse_yaml(text: str) -> Any:
         if mark is None:
             raise InputError(f"it is not valid YAML: {str(error).splitlines()[0]}") from None
         line = "".join(text.splitlines()[mark.line : mark.line + 1])
-        hint = (
-            "indent with spaces, not tabs"
-            if "\t" in line
-            else (
-                "check the indentation, and quote any expression that has `: `, `{` or a leading quote"
-            )
-        )
+        hint = "check the indentation, and quote text that has `: `, `{` or a leading quote"
+        if "\t" in line:
+            hint = "indent with spaces, not tabs"
         raise InputError(f"line {mark.line + 1} is not valid YAML ({problem}); {hint}") from None
     documents = [document for document in documents if document is not None]
     if len(documents) > 1:

@@ -82,16 +82,21 @@ class _Trial:
         )
         return Truth(exact.value, tolerance(exact.value) + exact.error, sd)
 
-    def judge(self, answer: Answer, level: float, resolution: float) -> Verdict:
-        for value, truth in self.expect.items():
-            if math.isnan(truth.value):
+    def _conflict(self) -> Verdict | None:
+        """If the user's formula and the analytic value disagree, no estimate can pass."""
+        for value, expect in self.expect.items():
+            if math.isnan(expect.value):
                 return Verdict("fail", "expect is undefined, as 0/0 is")
-            if (exact := self._exact(value)) and exact.test(truth, level).rejected:
-                at = "" if value is None else f" at {value}"
+            if (exact := self._exact(value)) and exact.test(expect, 0).rejected:
+                given = f"{expect.value:.10g}" + ("" if value is None else f" at {value}")
                 return Verdict(
-                    "fail",
-                    f"expect gives {truth.value:.10g}{at}, but the exact value is {exact.value:.10g}",
+                    "fail", f"expect gives {given}, but it is exactly {exact.value:.10g}"
                 )
+        return None
+
+    def judge(self, answer: Answer, level: float, resolution: float) -> Verdict:
+        if conflict := self._conflict():
+            return conflict
         rows = [
             (evidence, truth) for value, evidence in answer.items() if (truth := self._truth(value))
         ]
@@ -126,15 +131,10 @@ class _Trial:
         """A stored number must follow from its stored sums, and an exact one must still be so."""
         for row, (value, evidence) in zip(rows, answer.items(), strict=False):
             stored, implied = row.get("estimate"), evidence.summary().estimate
-            if (
-                len(rows) > len(answer)
-                or (stored is None) != (implied is None)
-                or (
-                    stored is not None
-                    and implied is not None
-                    and not Truth(implied, 1e-12 * abs(implied)).agrees(stored)
-                )
-            ):
+            follows = stored == implied
+            if stored is not None and implied is not None:
+                follows = Truth(implied, 1e-12 * abs(implied)).agrees(stored)
+            if len(rows) > len(answer) or not follows:
                 return Verdict("fail", "the stored estimate does not follow from its stored draws")
             exact = self._exact(value)
             if (
@@ -156,18 +156,8 @@ class _Trial:
             verdicts.append(self._altered(rows, answer) or self.judge(answer, level, resolution))
             judged += [self._row(row, answer[row.get("value")], verdicts[-1]) for row in rows]
         if len(self.answers) < 2 or len(self.answers) < len(self.seeds):
-            worst = min(
-                range(len(verdicts)),
-                key=lambda k: (
-                    SEVERITY.index(verdicts[k].word) if verdicts[k].word != "unsupported" else 1.5
-                ),
-            )
-            seed = list(self.seeds)[worst]
-            return (
-                judged,
-                [row for row in judged if row["seed"] == seed],
-                verdicts[worst].detectable,
-            )
+            seed, worst = min(zip(self.seeds, verdicts, strict=True), key=lambda x: _urgency(x[1]))
+            return judged, [row for row in judged if row["seed"] == seed], worst.detectable
         pooled = _pool(list(self.answers.values()))
         found = self.judge(pooled, level, resolution)
         if found.word == "fail" and not any(each.word == "fail" for each in verdicts):
@@ -182,8 +172,13 @@ class _Trial:
         return judged, rows, found.detectable
 
 
+def _urgency(found: Verdict) -> float:
+    """A seed that has no answer must not hide behind one that has."""
+    return 1.5 if found.word == "unsupported" else SEVERITY.index(found.word)
+
+
 def _pool(answers: Sequence[Answer]) -> Answer:
-    """Merge the sums of all seeds. Averaging their z-scores would be biased where draws are skewed."""
+    """Merge the sums of all seeds. An average of z-scores would be biased by skewness."""
     pooled = {}
     for value in dict.fromkeys(value for answer in answers for value in answer):
         parts = []
@@ -218,5 +213,6 @@ def judge(rows: Sequence[Row], cells: Mapping[str, Cell], standard: Standard) ->
     ]
     tests = sum(trial.tests for trial in trials)
     results = [trial.run(standard.alpha / max(tests, 1), standard.resolution) for trial in trials]
-    judged, pooled = ([row for result in results for row in result[k]] for k in (0, 1))
+    judged = [row for rows, _, _ in results for row in rows]
+    pooled = [row for _, rows, _ in results for row in rows]
     return Judgement(judged, pooled, tests, [bias for *_, bias in results if bias])

@@ -1,66 +1,27 @@
-"""One point's assignments, laid over the options that it chooses, so that nothing stale survives."""
+"""One point's assignments, laid over the options it chooses, so that nothing stale survives."""
 
 import copy
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
-
-from pydantic import Field
+from typing import Any
 
 from sojourn.errors import InputError, brief, suggest
-from sojourn.estimators.estimator import Estimator
+from sojourn.experiments.groups import class_of
 from sojourn.experiments.options import GROUPS, Options
 from sojourn.experiments.overrides import REMOVE
+from sojourn.experiments.references import dereference
 from sojourn.experiments.sweeps import SECTIONS, Assignment
-from sojourn.language.parser import words
+from sojourn.language.parser import mentions
 from sojourn.models.model import Model
 from sojourn.models.target import Target
-from sojourn.samplers.sampler import Sampler
-from sojourn.settings import Int, Settings
-
-Seed = Annotated[Int, Field(ge=0, lt=2**63)]
-
-
-class Seeds(Settings):
-    """`count` seeds from `first` on, or the listed `values`."""
-
-    group: ClassVar[str] = "seeds"
-
-    count: Annotated[Int, Field(ge=1, le=1_000_000)] = 1
-    first: Annotated[Int, Field(ge=0, lt=2**62)] = 0
-    values: Annotated[list[Seed], Field(min_length=1)] | Seed | None = None
-
-    def listed(self) -> list[int]:
-        if self.values is None:
-            return list(range(self.first, self.first + self.count))
-        if {"count", "first"} & self.model_fields_set:
-            raise InputError("seeds: give either values, or count and first")
-        return self.values if isinstance(self.values, list) else [self.values]
-
-
-def class_of(group: str, block: dict[str, Any]) -> type[Settings]:
-    bases: dict[str, type[Settings]] = {"model": Model, "estimator": Estimator, "sampler": Sampler}
-    if group not in bases:
-        return Seeds
-    if "kind" not in block:
-        raise InputError(f"{group}.kind is missing; {suggest('', bases[group].kinds())}")
-    return bases[group].of_kind(block["kind"])
-
-
-def mentions(value: object) -> set[str]:
-    """Every name in the text within `value`."""
-    if isinstance(value, dict):
-        value = [*value, *value.values()]
-    if isinstance(value, list):
-        return set().union(*(mentions(item) for item in value if not isinstance(item, int | float)))
-    return words(value) if isinstance(value, str) else set()
 
 
 class Layers:
     """`config` is the result. `names` are the options or kinds used, and `folders` are where the
-    paths in each key start from. `refused` says, of each assignment that does not apply here, why."""
+    paths in each key start from. `refused` says why an assignment does not apply here."""
+
+    config: dict[str, Any]
 
     def __init__(self, assignments: Sequence[Assignment], options: Options) -> None:
         self.options = options
@@ -82,7 +43,7 @@ class Layers:
                 if each.section == section:
                     self._assign(each)
         self._assign_params([each for each in rest if each.section == "params"])
-        self.config = _interpolated(self.config, self.config)
+        self.config = dereference(self.config, self.config)
 
     def _choose(self, assignments: Sequence[Assignment]) -> None:
         """Settle each group on an option, or on a block with a `kind` that stands alone."""
@@ -108,7 +69,7 @@ class Layers:
                 )
         if "model" not in self.chosen:
             raise InputError(
-                "no model is chosen; write model=NAME, or a model block with a kind (see `sojourn list`)"
+                "no model is chosen; write model=NAME (see `sojourn list`), or a block with a kind"
             )
         models = [each for each in assignments if each.key == "model"]
         self._model_replaced = self.chosen["model"].origin == "command" and any(
@@ -122,9 +83,7 @@ class Layers:
         self.config = self.options.compose(choices)
         self.names = self.options.defaults | choices
         for key in self.config.keys() - set(SECTIONS):
-            raise InputError(
-                f"the option {self.names.get('model')} sets {key}: no such key; {suggest(key, SECTIONS)}"
-            )
+            raise InputError(f"an option sets {key}: no such key; {suggest(key, SECTIONS)}")
         if "model" in choices:
             self.folders["model"] = self.options.paths["model"][choices["model"]].parent
         for group in self.chosen.keys() - choices.keys():
@@ -294,32 +253,3 @@ def _put(block: dict[str, Any], path: list[str], value: object) -> None:
         block.pop(last, None)
     else:
         block[last] = copy.copy(value)
-
-
-def _interpolated(value: Any, config: dict[str, Any], depth: int = 0) -> Any:
-    """Fill in references such as ${params.p}."""
-    if isinstance(value, dict):
-        return {key: _interpolated(item, config, depth) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_interpolated(item, config, depth) for item in value]
-    if not isinstance(value, str) or "${" not in value:
-        return value
-
-    def target(reference: re.Match[str]) -> Any:
-        found: Any = config
-        for key in reference[1].split("."):
-            if not isinstance(found, dict) or key not in found:
-                raise InputError(
-                    f"{reference[0]}: no such key; {suggest(key, found if isinstance(found, dict) else ())}"
-                )
-            found = found[key]
-        if depth > 3 or isinstance(found, dict | list):
-            raise InputError(f"{reference[0]}: a reference must lead to a single value")
-        return _interpolated(found, config, depth + 1)
-
-    whole = re.fullmatch(r"\$\{([\w.]+)\}", value)
-    return (
-        target(whole)
-        if whole
-        else re.sub(r"\$\{([\w.]+)\}", lambda each: f"({target(each)})", value[:20_000])
-    )

@@ -87,9 +87,8 @@ class Options:
         if key not in self._composed:
             for group, name in key:
                 if name not in self.paths[group]:
-                    raise InputError(
-                        f"{group}={name}: no such option; {suggest(name, sorted(self.paths[group]))}"
-                    )
+                    hint = suggest(name, sorted(self.paths[group]))
+                    raise InputError(f"{group}={name}: no such option; {hint}")
             self._composed[key] = self._by_hydra([f"{group}='{name}'" for group, name in key])
         return copy.deepcopy(self._composed[key])
 

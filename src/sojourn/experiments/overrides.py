@@ -7,7 +7,8 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from sojourn.errors import InputError, blame
-from sojourn.experiments.documents import parse_yaml, refuse_resolvers, scalar
+from sojourn.experiments.documents import parse_yaml, scalar
+from sojourn.experiments.references import refuse_resolvers
 from sojourn.language.binding import decimal_range
 
 MAX_CELLS = 1_000_000

@@ -13,7 +13,8 @@ import sojourn
 from sojourn.errors import InputError, blame, brief
 from sojourn.experiments.cells import Cell, CellBuilder, params_of
 from sojourn.experiments.documents import read_document
-from sojourn.experiments.layers import Layers, class_of
+from sojourn.experiments.groups import class_of
+from sojourn.experiments.layers import Layers
 from sojourn.experiments.options import GROUPS, Options
 from sojourn.experiments.overrides import Override, parse_override
 from sojourn.experiments.sweeps import Assignment, points
@@ -51,55 +52,39 @@ class Plan:
         return digest([sojourn.__version__, work])
 
     def document(self, stored: bool = True) -> dict[str, Any]:
-        """An experiment file with just these cells, that names the `stored` inputs or the originals."""
-        configs = [
-            entry.cell.config
-            | ({} if None in entry.seeds else {"seeds": _seeds_block(list(entry.seeds))})
-            for entry in self.entries.values()
-        ]
-        for config in () if stored else configs:
-            originals = {
-                k: str(self.inputs[v])
-                for k, v in config["model"].items()
-                if isinstance(v, str) and v in self.inputs
-            }
-            config["model"] = config["model"] | originals
-        top: dict[str, Any] = {"name": self.name}
-        sweep: list[dict[str, Any]] = [{} for _ in configs]
-        for section in (
-            "params",
-            "data",
-            "model",
-            "ask",
-            "expect",
-            "estimator",
-            "sampler",
-            "seeds",
-        ):
-            blocks = [
-                (point, config[section])
-                for point, config in zip(sweep, configs, strict=True)
-                if section in config
-            ]
-            if not any(block for _, block in blocks):
-                continue
-            first = blocks[0][1]
-            alike = all(
-                b.keys() == first.keys() and b.get("kind") == first.get("kind") for _, b in blocks
-            )
-            varied = [
-                key
-                for key in first
-                if alike and any(block[key] != first[key] for _, block in blocks)
-            ]
-            if alike and not (varied and section in ("ask", "expect", "data")):
-                top[section] = first
-                for point, block in blocks:
-                    point |= {f"{section}.{key}": [block[key]] for key in varied}
-            else:
-                for point, block in blocks:
-                    point[section] = [block]
-        return top | ({"sweep": sweep} if len(sweep) > 1 else {})
+        """An experiment file of just these cells, naming the `stored` inputs or the originals."""
+        configs = []
+        for entry in self.entries.values():
+            config = dict(entry.cell.config)
+            if entry.cell.estimator.random:
+                config["seeds"] = _seeds_block(list(entry.seeds))
+            if not stored:
+                config["model"] = {
+                    key: str(self.inputs.get(value, value)) if isinstance(value, str) else value
+                    for key, value in config["model"].items()
+                }
+            configs.append(config)
+        return {"name": self.name} | _factored(configs)
+
+
+def _factored(configs: list[dict[str, Any]]) -> dict[str, Any]:
+    """What `configs` have in common, and a sweep over the rest."""
+    common: dict[str, Any] = {}
+    sweep: list[dict[str, Any]] = [{} for _ in configs]
+    for section in ("params", "data", "model", "ask", "expect", *GROUPS[1:]):
+        blocks = {k: config[section] for k, config in enumerate(configs) if section in config}
+        if not any(blocks.values()):
+            continue
+        first, *others = blocks.values()
+        alike = all(b.keys() == first.keys() and b.get("kind") == first.get("kind") for b in others)
+        varied = [key for key in first if alike and any(b[key] != first[key] for b in others)]
+        by_key = alike and not (varied and section in ("ask", "expect", "data"))
+        if by_key:
+            common[section] = first
+        for k, block in blocks.items():
+            keys = {f"{section}.{key}": [block[key]] for key in varied}
+            sweep[k] |= keys if by_key else {section: [block]}
+    return common | ({"sweep": sweep} if len(sweep) > 1 else {})
 
 
 def _seeds_block(seeds: list[Any]) -> dict[str, Any]:
@@ -144,7 +129,7 @@ def _as_plain(value: Any) -> Any:
         return str(value) if isinstance(value, Path) else value.item()
     if not isinstance(value, str | int | float | None):
         raise InputError(
-            f"{brief(repr(value))}: an experiment holds only what YAML can; for objects use sj.estimate"
+            f"{brief(repr(value))}: an experiment holds plain data; for objects use sj.estimate"
         )
     return value
 

@@ -2,17 +2,15 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from sojourn.errors import InputError
-from sojourn.estimators.estimator import Answer
+from sojourn.estimators.estimator import Answer, Report, part_of
 from sojourn.experiments.judging import Judgement, judge
 from sojourn.experiments.plans import Entry, Plan
 from sojourn.experiments.results import Row, labelled, rows_of
 from sojourn.experiments.store import Store
 from sojourn.statistics.verdicts import Standard
-
-Report = Callable[[float], None]
 
 
 def _run_one(entry: Entry, seed: int | None, report: Report) -> list[Row]:
@@ -70,9 +68,7 @@ def execute(
     try:
         for k, (entry, seed) in enumerate(pending):
             report(k / len(pending))
-            done[entry.cell.id, seed] = _run_one(
-                entry, seed, lambda share, k=k: report((k + share) / len(pending))
-            )  # type: ignore[misc]
+            done[entry.cell.id, seed] = _run_one(entry, seed, part_of(report, k, len(pending)))
             if (now := time.monotonic()) > next_save:
                 save(gathered())
                 # Saving is kept to a twentieth of the time, however many rows there are.
@@ -81,7 +77,7 @@ def execute(
         if all(row["verdict"] == "unsupported" for row in rows):
             helpful = max(rows, key=lambda row: "estimator=" in row["note"])
             raise InputError(
-                f"estimator={helpful['estimator']} cannot answer {helpful['question']}: {helpful['note']}"
+                "estimator={estimator} cannot answer {question}: {note}".format(**helpful)
             )
         judgement = judge(
             rows, {identity: entry.cell for identity, entry in plan.entries.items()}, Standard()

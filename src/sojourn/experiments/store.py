@@ -60,7 +60,7 @@ class Store:
                 raise InputError("it is damaged, or not a manifest of Sojourn's") from None
             if newer:
                 raise InputError(
-                    f"its format {manifest['format']} is newer than this release's {FORMAT}; upgrade Sojourn"
+                    f"its format {manifest['format']} is newer than {FORMAT}; upgrade Sojourn"
                 )
         return manifest
 
@@ -100,9 +100,7 @@ class Store:
             path for path in (self.folder, *self.folder.absolute().parents) if path.exists()
         )
         if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-            raise InputError(
-                f"{self.folder}: {nearest} is not a folder that can be written to; give another --out"
-            )
+            raise InputError(f"{self.folder}: cannot write in {nearest}; give another --out")
         if not self._manifest.exists():
             if self.folder.exists() and any(self.folder.iterdir()):
                 raise InputError(
@@ -121,7 +119,7 @@ class Store:
                 )
             if row["seed"] not in entry.seeds:
                 raise InputError(
-                    f"{self.folder}: it holds seed {row['seed']}, which this run leaves out; {remedy}"
+                    f"{self.folder}: this run leaves out its seed {row['seed']}; {remedy}"
                 )
         return rows
 

@@ -73,7 +73,9 @@ def _axes(sweep: object, folder: Path) -> list[dict[str, list[Any]]]:
             {key: [scalar(cell)] for key, cell in zip(columns, row, strict=True) if cell}
             for row in rows
         ]
-    parts = sweep if isinstance(sweep, list) and sweep else [{} if sweep is None else sweep]
+    parts: list[Any] = (
+        sweep if isinstance(sweep, list) and sweep else [{} if sweep is None else sweep]
+    )
     if not all(isinstance(part, dict) for part in parts):
         raise InputError(
             "sweep: give a mapping from key to values, a list of such mappings, or a CSV file"

@@ -61,8 +61,8 @@ def _is_entry(cell: str) -> bool:
 
 def _body(rows: list[Row]) -> list[Row]:
     """The rows of the table itself, all of one width, without titles, footnotes or margins."""
-    width = Counter(len(row.cells) for row in reversed(rows) if row.filled > 1).most_common(1)
-    width = width[0][0] if width else len(rows[-1].cells)
+    widths = Counter(len(row.cells) for row in reversed(rows) if row.filled > 1).most_common(1)
+    width = widths[0][0] if widths else len(rows[-1].cells)
 
     def is_caption(row: Row) -> bool:
         wordy = not any(map(is_number, row.cells))

@@ -9,14 +9,14 @@ import numpy as np
 
 from sojourn.errors import InputError, blame
 from sojourn.language.binding import CONSTANTS, Binder
-from sojourn.language.parser import KEYWORDS, parse, words
-from sojourn.language.scope import Params
+from sojourn.language.parser import KEYWORDS, mentions, parse
+from sojourn.language.scope import Params, as_float
 from sojourn.language.tree import Label, Number
 
 
 def resolve(written: Mapping[str, object]) -> Params:
     """The value of each param: a number, a state's label, or a column of numbers."""
-    uses = {name: _mentions(value) & written.keys() for name, value in written.items()}
+    uses = {name: mentions(value) & written.keys() for name, value in written.items()}
     try:
         order = list(TopologicalSorter(uses).static_order())
     except CycleError as cycle:
@@ -30,12 +30,6 @@ def resolve(written: Mapping[str, object]) -> Params:
                 raise InputError("it needs a plain name that the language does not use itself")
             params[name] = _value(written[name], params)
     return {name: params[name] for name in written}
-
-
-def _mentions(value: object) -> set[str]:
-    if isinstance(value, list | tuple):
-        return set().union(*map(_mentions, value))
-    return words(value) if isinstance(value, str) else set()
 
 
 def _value(value: object, params: Params) -> float | str | tuple[float, ...]:
@@ -52,11 +46,6 @@ def _value(value: object, params: Params) -> float | str | tuple[float, ...]:
                 return text
             case Number(number):
                 value = number
-    if (
-        not isinstance(value, Real)
-        or not abs(value) <= math.inf
-        or (abs(value) > 1e308
-        and isinstance(value, int))
-    ):
+    if not isinstance(value, Real) or math.isnan(as_float(value)):
         raise InputError("a number, an expression or a state is needed")
     return float(value)

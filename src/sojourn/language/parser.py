@@ -78,9 +78,14 @@ def parse(text: str) -> Expr:
     return tree
 
 
-def words(text: str) -> set[str]:
-    """The names that `text` mentions, whether or not it parses."""
-    return {match[0] for match in _TOKEN.finditer(text) if match.lastgroup == "name"}
+def mentions(value: object) -> set[str]:
+    """The names in any text within `value`, whether or not it parses."""
+    if isinstance(value, dict):
+        value = [*value, *value.values()]
+    if isinstance(value, list | tuple):
+        return set().union(*(mentions(item) for item in value if not isinstance(item, int | float)))
+    tokens = _TOKEN.finditer(value) if isinstance(value, str) else ()
+    return {token[0] for token in tokens if token.lastgroup == "name"}
 
 
 class _Parser:

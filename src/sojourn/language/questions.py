@@ -192,7 +192,7 @@ class _QuestionBinder(Binder):
         if self.model.clock == "diffusion" and name in ("return_time", "next_jump", "last_jump"):
             raise InputError(f"{name}() is not defined for a diffusion, which makes no jumps")
         if name in self.free or name in ("next_jump", "last_jump"):
-            time = self.time(*self.arguments(call, 1))
+            time = self.time(self.arguments(call, 1)[0])
             if name in self.free:
                 return At(self.name(name), time)
             return NextJump(time) if name == "next_jump" else LastJump(time)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Literal, SupportsFloat
 
 from sojourn.errors import InputError, suggest
 from sojourn.language.tree import Expr, Label, Number
@@ -19,6 +19,14 @@ _PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 def is_plain_number(label: str) -> bool:
     """Whether `label` is a number as one would write it, which `007` and `6+` are not."""
     return _PLAIN_NUMBER.fullmatch(label) is not None and math.isfinite(float(label))
+
+
+def as_float(number: SupportsFloat) -> float:
+    """NaN for an integer that no float can hold."""
+    try:
+        return float(number)
+    except OverflowError:
+        return math.nan
 
 
 def plain(value: float) -> str:

@@ -62,7 +62,8 @@ class Apply(Expr):
 
 
 ZERO, ONE, INF, UNDEFINED = Number(0), Number(1), Number(math.inf), Number(math.nan)
-X, T = Name("X"), Name("t")
+X: Expr = Name("X")
+T: Expr = Name("t")
 
 
 @dataclass(frozen=True)

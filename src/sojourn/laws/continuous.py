@@ -46,7 +46,7 @@ class Continuous(Law):
         return [(max(a, self.least), b, part) for a, b, part in parts if b > self.least]
 
     def _at_infinity(self, f: Expr) -> float:
-        return tabulate(f, self.variable, np.array(math.inf)).item()
+        return float(tabulate(f, self.variable, np.array(math.inf)))
 
     def mean(self, f: Expr) -> Bounded:
         if self.moments and (known := from_moments(f, self.variable, *self.moments)):

@@ -24,11 +24,8 @@ def _build(
             total += weights[first + k]
         for k in range(count):
             share[k], target[k] = weights[first + k] / total * size, targets[first + k]
-        stack, small, large = (
-            np.empty(size, np.int64),
-            0,
-            size,
-        )  # Small from the left, large from the right.
+        # Slots with too little are stacked from the left, those with too much from the right.
+        stack, small, large = np.empty(size, np.int64), 0, size
         for k in range(size):
             choices[base + k, 0] = choices[base + k, 1] = target[k]
             if share[k] < 1.0:

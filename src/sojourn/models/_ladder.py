@@ -55,7 +55,8 @@ class Ladder:
         for key, rates in (("birth", birth), ("death", death)):
             for k in np.flatnonzero(~(np.isfinite(rates) & (rates >= 0)))[:1]:
                 raise InputError(
-                    f"model.{key} is {rates[k]:g} at n = {n[k]:.0f}; it must be finite and at least 0"
+                    f"model.{key} is {rates[k]:g} at n = {n[k]:.0f}; "
+                    "it must be finite and at least 0"
                 )
         for k in np.flatnonzero(self.discrete & (birth + death > 1 + 1e-12))[:1]:
             raise InputError(

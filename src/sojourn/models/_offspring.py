@@ -15,7 +15,7 @@ from sojourn.settings import to_float, to_int
 
 def series_power(series: Array, exponent: int) -> Array:
     """A power of a power series, to as many terms."""
-    result = np.eye(1, len(series))[0]
+    result: Array = np.eye(1, len(series))[0]
     while exponent:
         if exponent % 2:
             result = np.convolve(result, series)[: len(series)]
@@ -193,8 +193,8 @@ def to_offspring(value: object) -> Offspring:
             return Poisson(mean)
         case "geometric", [mean] if mean >= 0:
             return NegativeBinomial(mean, 1.0)
-        case "binomial", [n, p] if n >= 0 and 0 <= p <= 1:
-            return Binomial(to_int(n), p)
+        case "binomial", [n, chance] if n >= 0 and 0 <= chance <= 1:
+            return Binomial(to_int(n), chance)
         case "negative_binomial", [mean, k] if mean >= 0 and k > 0:
             return NegativeBinomial(mean, k)
     raise InputError(f"write {{{name}: {_FORMS[name]}}}, with values in their proper range")

@@ -22,8 +22,9 @@ class Course(NamedTuple):
     times: Array
     levels: Array
     once: bool  # Whether a level is of no more interest once it has been reached.
-    highs: bool
-    lows: bool
+    highs: float  # The time until which maxima within a step are wanted.
+    lows: float
+    records: bool  # Whether only extremes that beat all earlier ones are of interest.
     pin_times: Array
     pin_values: Array
     spacing: float  # Of the randomly shifted grid on which integrals are sampled; 0 for none.
@@ -58,11 +59,13 @@ def _stays_above(low: float, end: float, high: float, w: float) -> float:
 
 
 @kernel
-def _other_extreme(u: float, end: float, high: float, w: float) -> float:
-    """The minimum of a bridge from 0 to `end` whose maximum is known, by bisection."""
-    above = min(0.0, end, high - 0.1 * np.sqrt(w))  # A narrower range has chance e^-490.
+def _other_extreme(u: float, end: float, high: float, w: float, record: float) -> float:
+    """The minimum of a bridge from 0 to `end` whose maximum is known, if it is below `record`."""
+    above = min(record, end, high - 0.1 * np.sqrt(w))  # A narrower range has chance e^-490.
+    if above < min(end, 0.0) - 9.0 * np.sqrt(w) or _stays_above(above, end, high, w) > u:
+        return min(end, 0.0)
     below = above - 9.0 * np.sqrt(w)
-    for _ in range(44):
+    for _ in range(40):
         middle = (above + below) / 2
         if _stays_above(middle, end, high, w) > u:
             below = middle
@@ -96,7 +99,7 @@ def advance(
     weight: Array,
     memory: Array,
 ) -> None:
-    """`memory` holds each path's least and greatest skeleton value, and its next grid time."""
+    """`memory` holds each path's least and greatest value, and its next grid time."""
     for i in range(x.shape[1]):
         if course.spacing > 0.0 and memory[2, i] == math.inf:
             memory[2, i] = course.spacing * draw_uniform(s, i)
@@ -105,7 +108,8 @@ def advance(
             least, most = (memory[0, i], memory[1, i]) if course.once else (here, here)
             above = course.levels[np.searchsorted(course.levels, most, side="right")]
             below = course.levels[np.searchsorted(course.levels, least, side="left") - 1]
-            upward = above - here < here - below or (above - here == here - below and course.highs)
+            highs, lows = now < course.highs, now < course.lows
+            upward = above - here < here - below or (above - here == here - below and highs)
             side, level, other = (1.0, above, below) if upward else (-1.0, below, above)
             gap = abs(level - here)
 
@@ -123,19 +127,21 @@ def advance(
             # From here on, distances are measured toward the nearer level.
             end = side * (there - here)
             peak, trough = max(end, 0.0), min(end, 0.0)
-            if gap < math.inf or course.highs or course.lows:
+            if gap < math.inf or highs or lows:
                 peak = (end + np.sqrt(end * end - 2.0 * w * log(draw_uniform(s, i)))) / 2
             if peak >= gap:
                 share = _crossing_share(s, i, gap, abs(gap - end), w)
                 later, there = min(now + h * share, later), level
                 end, peak, trough, w = gap, gap, 0.0, w * share
-            if (course.lows if upward else course.highs) and w > 0.0:
-                trough = _other_extreme(draw_uniform(s, i), end, peak, w)
+            if (lows if upward else highs) and w > 0.0:
+                record = side * (memory[0 if upward else 1, i] - here) if course.records else 0.0
+                trough = _other_extreme(draw_uniform(s, i), end, peak, w, record)
 
             extreme = level if peak == gap else here + side * peak
             t[k + 1, i], x[k + 1, i] = later, there
             low[k + 1, i] = min(extreme, here + side * trough, there)
             high[k + 1, i] = max(extreme, here + side * trough, there)
             weight[k + 1, i] = course.spacing if later == memory[2, i] else 0.0
-            memory[0, i], memory[1, i] = min(memory[0, i], there), max(memory[1, i], there)
+            memory[0, i] = min(memory[0, i], low[k + 1, i])
+            memory[1, i] = max(memory[1, i], high[k + 1, i])
             memory[2, i] += weight[k + 1, i]

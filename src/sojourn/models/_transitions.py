@@ -101,17 +101,10 @@ def check_entries(matrix: Any, labels: Sequence[str], discrete: bool) -> None:
         (coo.data < -1e-15 * discrete) & (discrete | (coo.row != coo.col))
     )
     for k in np.flatnonzero(bad)[:1]:
-        generator = (
-            discrete and coo.row[k] == coo.col[k] and np.abs(matrix.sum(axis=1)).max() < 1e-3
-        )
-        hint = (
-            "for a matrix of rates set model.time=continuous"
-            if generator
-            else "it must be at least 0"
-        )
-        raise InputError(
-            f"the entry from {labels[coo.row[k]]} to {labels[coo.col[k]]} is {coo.data[k]:g}; {hint}"
-        )
+        source, target, hint = labels[coo.row[k]], labels[coo.col[k]], "it must be at least 0"
+        if discrete and source == target and np.abs(matrix.sum(axis=1)).max() < TOLERANCE:
+            hint = "for a matrix of rates set model.time=continuous"
+        raise InputError(f"the entry from {source} to {target} is {coo.data[k]:g}; {hint}")
 
 
 def check_generator(matrix: Any, labels: Sequence[str]) -> None:

@@ -88,7 +88,7 @@ class BirthDeath(ListedModel):
     capacity: Annotated[Int, Field(ge=0, le=MAX_STATE)] | None = None
     start: Start = None
     absorbing: Labels = ()
-    observables: dict[str, Any] = {}
+    observables: dict[str, Any] = Field(default_factory=dict)
 
     _ladder: Ladder = PrivateAttr()
     _signature: Signature = PrivateAttr()

@@ -214,11 +214,7 @@ class Branching(Model):
                 return self._generation_law(variable, int(t))
             case [Hit(_, since) as hit] if since == ZERO and self._is_extinction(hit):
                 return self._extinction_time(hit)
-            case [Total(g, since, until) as total] if (g, since, until) == (
-                X,
-                ZERO,
-                INF,
-            ) and self.start:
+            case [Total() as total] if total == Total(X) and self.start:
                 moments = (1 / (1 - m), variance / (1 - m) ** 3) if m < 1 else (math.inf, math.inf)
                 return _TwoMoments(total, self.start * moments[0], self.start * moments[1])
         return Truncated(

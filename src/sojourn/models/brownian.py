@@ -54,7 +54,7 @@ class Brownian(Model):
     drift: Float = 0.0
     sigma: Annotated[Float, Field(gt=0)] = 1.0
     start: Float = 0.0
-    through: dict[Annotated[Float, Field(gt=0)], Float] = {}
+    through: dict[Annotated[Float, Field(gt=0)], Float] = Field(default_factory=dict)
 
     @property
     def signature(self) -> Signature:
@@ -122,8 +122,9 @@ class Brownian(Model):
             np.array(sorted({*watched.times, *self.through, math.inf})),
             np.array([-math.inf, *marks, math.inf]),
             all(hit.since == ZERO for hit in hits),
-            any(extreme.op == "max" or extreme.f != X for extreme in extremes),
-            any(extreme.op == "min" or extreme.f != X for extreme in extremes),
+            _last_needed("max", extremes),
+            _last_needed("min", extremes),
+            all(extreme.since == ZERO for extreme in extremes),
             np.array([*(time for time, _ in pins), math.inf]),
             np.array([*(value for _, value in pins), 0.0]),
             spacing,
@@ -144,7 +145,7 @@ class Brownian(Model):
         return {"t": t, "X": x, "low": low, "high": high, "weight": weight, **carried}
 
     def future(self, state: State) -> Mapping[Expr, Interval]:
-        """Against the drift, a distance d is ever covered with chance exp(-2 |drift| d / sigma^2)."""
+        """A distance d against the drift is covered with chance exp(-2 |drift| d / sigma^2)."""
         x, free = state["X"], state["t"] >= max(self.through, default=0.0)
         margin = (
             -math.log(NEVER) * self.sigma**2 / (2 * abs(self.drift)) if self.drift else math.inf
@@ -160,7 +161,7 @@ class Brownian(Model):
         return max(m for m in marks if m < self.start), min(m for m in marks if m > self.start)
 
     def order(self, variable: Variable) -> float:
-        """With no drift, a one-sided wait passes t with chance 1/sqrt(t), and strays sqrt(t) away."""
+        """With no drift, a one-sided wait passes t with chance 1/sqrt(t), straying sqrt(t)."""
         if self.drift:
             return math.inf
         if isinstance(variable, Hit):
@@ -204,17 +205,14 @@ class Brownian(Model):
         hits = find(Hit, f)
         if not self.through and all(hit.since == ZERO for hit in hits):
             match variables, hits:
-                case [Extreme(op, g, since, Number(until)) as extreme], [] if (g, since) == (
-                    X,
-                    ZERO,
-                ):
+                case [Extreme(op, Name("X"), Number(0), Number(until)) as extreme], []:
                     return self._extreme(extreme, 1 if op == "max" else -1, until)
                 case _, [hit] if set(variables) <= {hit, At(X, hit)}:
                     return self._exit(hit)
                 case [Hit(), Hit()], [first, second] if _only_ordered(f):
                     return self._race(first, second)
         raise Unsupported(
-            "exact laws cover values at fixed times, one extreme, one passage or exit, and a race of two"
+            "exact laws cover values at fixed times, one extreme, one exit, and a race of two"
         )
 
     def _gaussian(self, readings: list[At]) -> Law:
@@ -300,6 +298,12 @@ class Brownian(Model):
             ]
         weights, *times = np.array([outcome for outcome in outcomes if outcome[0]]).T
         return Atoms({near: times[0], far: times[1]}, weights)
+
+
+def _last_needed(op: str, extremes: list[Extreme]) -> float:
+    """The time until which the path's highs, or its lows, bear on any of `extremes`."""
+    ends = (extreme.until for extreme in extremes if extreme.op == op or extreme.f != X)
+    return max((end.value if isinstance(end, Number) else math.inf for end in ends), default=0.0)
 
 
 def _only_ordered(f: Expr) -> bool:

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, ClassVar, Literal
 
 import numpy as np
-from pydantic import PrivateAttr
+from pydantic import Field, PrivateAttr
 from scipy import sparse
 
 from sojourn.arrays import Array, kernel
@@ -56,7 +56,7 @@ class FiniteChain(ListedModel):
     absorbing: Labels = ()
     normalize: bool = False
     time: Literal["discrete", "continuous"] = "discrete"
-    observables: dict[str, Any] = {}
+    observables: dict[str, Any] = Field(default_factory=dict)
 
     _signature: Signature = PrivateAttr()
     _listing: Listing = PrivateAttr()

@@ -79,7 +79,7 @@ class NHPP(CountingProcess):
         return {"t": t, "X": x, "area": area, "stalled": past & (not complete)}
 
     def order(self, variable: Variable) -> float:
-        """If the rate falls off like c/t, a wait has a tail like t^-c; if faster, like t rate(t)."""
+        """A rate like c/t gives a wait a tail like t^-c; a smaller one, like t rate(t)."""
         if not isinstance(variable, Hit):
             return math.inf
         t = np.array([2.0**100, 2.0**200])
@@ -117,9 +117,8 @@ class NHPP(CountingProcess):
 
         def tails(t: float) -> tuple[float, float]:
             if t == math.inf:
-                return float(
-                    special.gammainc(k, clock().sums[-1])
-                ) if clock().complete else 1.0, never()
+                ever = special.gammainc(k, clock().sums[-1]) if clock().complete else 1.0
+                return ever, never()
             mean = self.mean_counts(np.array([t]))[0]
             return special.gammainc(k, mean), special.gammaincc(k, mean)
 

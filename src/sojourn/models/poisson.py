@@ -9,13 +9,13 @@ from scipy import special
 
 from sojourn.arrays import Array, kernel
 from sojourn.errors import Unsupported
-from sojourn.language.tree import Expr
+from sojourn.language.tree import ZERO, Expr, Number
 from sojourn.laws.continuous import Continuous, knots_around
 from sojourn.laws.law import Atoms, Law
 from sojourn.models._counting import CountingProcess, gamma_density
 from sojourn.models.birth_death import BirthDeath
 from sojourn.models.model import State, Tile, Watched, rows_after
-from sojourn.settings import Float, using
+from sojourn.settings import Float
 from sojourn.streams.sfc64 import Streams
 
 
@@ -57,5 +57,6 @@ class Poisson(CountingProcess):
         try:
             return super().law(f)
         except Unsupported:  # The rest is known of it as a pure birth process.
-            with using({}):
-                return BirthDeath(birth=self.rate, death=0, time="continuous", start=0).law(f)
+            return BirthDeath(
+                birth=Number(self.rate), death=ZERO, time="continuous", start="0"
+            ).law(f)

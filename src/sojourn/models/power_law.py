@@ -20,4 +20,4 @@ class PowerLaw(Target):
 
     @cached_property
     def log_weights(self) -> Array:
-        return -self.exponent * np.log(np.arange(1.0, self.size + 1))
+        return np.asarray(-self.exponent * np.log(np.arange(1.0, self.size + 1)))

@@ -40,7 +40,8 @@ def rhat(draws: Array) -> float | None:
     if not _usable(draws) or not _usable(halves := _split(draws)):
         return None
     folded = np.abs(halves - np.median(halves))
-    return float(np.fmax(*(_scale_reduction(_normal_scores(x)) for x in (halves, folded))))
+    bulk, tail = (_scale_reduction(_normal_scores(x)) for x in (halves, folded))
+    return float(np.fmax(bulk, tail))
 
 
 def ess(draws: Array) -> float | None:

@@ -141,4 +141,4 @@ class Streams:
     def choice(self, probabilities: Array) -> Array:
         """One index per path, by inverting the distribution function."""
         cumulative = np.cumsum(probabilities)
-        return np.searchsorted(cumulative, self.uniform(1)[0] * cumulative[-1])
+        return np.asarray(np.searchsorted(cumulative, self.uniform(1)[0] * cumulative[-1]))

@@ -1,0 +1,39 @@
+"""The config groups, and the class of settings that each one stands for."""
+
+from typing import Annotated, Any, ClassVar
+
+from pydantic import Field
+
+from sojourn.errors import InputError, suggest
+from sojourn.estimators.estimator import Estimator
+from sojourn.models.model import Model
+from sojourn.samplers.sampler import Sampler
+from sojourn.settings import Int, Settings
+
+Seed = Annotated[Int, Field(ge=0, lt=2**63)]
+
+
+class Seeds(Settings):
+    """`count` seeds from `first` on, or the listed `values`."""
+
+    group: ClassVar[str] = "seeds"
+
+    count: Annotated[Int, Field(ge=1, le=1_000_000)] = 1
+    first: Annotated[Int, Field(ge=0, lt=2**62)] = 0
+    values: Annotated[list[Seed], Field(min_length=1)] | Seed | None = None
+
+    def listed(self) -> list[int]:
+        if self.values is None:
+            return list(range(self.first, self.first + self.count))
+        if {"count", "first"} & self.model_fields_set:
+            raise InputError("seeds: give either values, or count and first")
+        return self.values if isinstance(self.values, list) else [self.values]
+
+
+def class_of(group: str, block: dict[str, Any]) -> type[Settings]:
+    bases: dict[str, type[Settings]] = {"model": Model, "estimator": Estimator, "sampler": Sampler}
+    if group not in bases:
+        return Seeds
+    if "kind" not in block:
+        raise InputError(f"{group}.kind is missing; {suggest('', bases[group].kinds())}")
+    return bases[group].of_kind(block["kind"])

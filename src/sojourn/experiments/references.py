@@ -1,0 +1,49 @@
+"""References from one value of a config to another, such as ${params.p}.
+
+Resolvers such as ${oc.env:NAME} are refused, since they would copy secrets into stored results.
+"""
+
+import re
+from typing import Any
+
+from sojourn.errors import InputError, suggest
+from sojourn.language.parser import MAX_LENGTH
+
+_REFERENCE = re.compile(r"\$\{([\w.]+)\}")
+
+
+def refuse_resolvers(text: str) -> None:
+    if "${" in _REFERENCE.sub("", text):
+        raise InputError("only references such as ${params.p} are allowed, and no resolvers")
+
+
+def dereference(value: Any, config: dict[str, Any], depth: int = 0) -> Any:
+    """`value` with every reference replaced by what it leads to in `config`."""
+    if isinstance(value, dict):
+        return {key: dereference(item, config, depth) for key, item in value.items()}
+    if isinstance(value, list):
+        return [dereference(item, config, depth) for item in value]
+    if not isinstance(value, str) or "${" not in value:
+        return value
+
+    def target(reference: re.Match[str]) -> Any:
+        found: Any = config
+        for key in reference[1].split("."):
+            keys = found if isinstance(found, dict) else ()
+            if key not in keys:
+                raise InputError(f"{reference[0]}: no such key; {suggest(key, keys)}")
+            found = found[key]
+        if depth > 3 or isinstance(found, dict | list):
+            raise InputError(f"{reference[0]}: a reference must lead to a single value")
+        return dereference(found, config, depth + 1)
+
+    if whole := _REFERENCE.fullmatch(value):
+        return target(whole)
+    text = ""
+    for k, piece in enumerate(re.split(r"(\$\{[\w.]+\})", value)):
+        text += f"({dereference(piece, config, depth)})" if k % 2 else piece
+        if len(text) > MAX_LENGTH:
+            raise InputError(
+                f"with its references filled in, text may have {MAX_LENGTH:,} characters"
+            )
+    return text
