@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from sojourn.estimators.monte_carlo import MonteCarlo
     from sojourn.experiments.commands import check, load, run
     from sojourn.language.scope import Signature
-    from sojourn.models.model import Model
+    from sojourn.models.model import Model, Recurrence
 
 __version__ = "0.1.0"
 __all__ = [
@@ -22,6 +22,7 @@ __all__ = [
     "InputError",
     "Model",
     "MonteCarlo",
+    "Recurrence",
     "Signature",
     "Unsupported",
     "check",
@@ -35,7 +36,7 @@ _HOMES = {
     "api": ("Estimate", "estimate"),
     "experiments.commands": ("check", "load", "run"),
     "language.scope": ("Signature",),
-    "models.model": ("Model",),
+    "models.model": ("Model", "Recurrence"),
 }
 
 

@@ -76,6 +76,7 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     run.add_argument("--cfg", choices=["job"], help="print the composed config, and run nothing")
     run.add_argument("-m", "--multirun", action="store_true", help="accepted, and never needed")
     check.add_argument("folder", metavar="DIR")
+    check.add_argument("--brief", action="store_true", help="print only the totals")
     check.add_argument("--strict", action="store_true", help="exit 3 if any row is inconclusive")
     check.add_argument(
         "--alpha", type=_fraction, help="the chance that a correct run fails (default: 0.001)"
@@ -125,13 +126,14 @@ def _tell(kind: str, message: object) -> None:
     print(f"{kind}: {printable(str(message))}", file=sys.stderr)
 
 
-def _show(judgement: "Judgement") -> None:
+def _show(judgement: "Judgement", brief: bool = False) -> None:
     from rich.console import Console
 
-    from sojourn.reports.table import render
+    from sojourn.reports.table import render, totals
 
     console = Console(highlight=False, soft_wrap=True)
-    for line in render(judgement, max(console.width, 60) if console.is_terminal else 100):
+    width = max(console.width, 60) if console.is_terminal else 100
+    for line in totals(judgement) if brief else render(judgement, width):
         console.print(line)
 
 
@@ -187,7 +189,7 @@ def _check(arguments: argparse.Namespace) -> int:
         arguments.alpha or Standard.alpha, arguments.resolution or Standard.resolution
     )
     judgement = rejudge(arguments.folder, standard)
-    _show(judgement)
+    _show(judgement, arguments.brief)
     status = judgement.status(arguments.strict)
     doubt = "some rows are inconclusive" if judgement.count("pass") else "no row passed"
     print({0: "Check passed.", 1: "Check failed.", 3: f"Check undecided: {doubt}."}[status])

@@ -20,7 +20,9 @@ class Meaningless(Unsupported):
 def suggest(word: object, choices: Iterable[str]) -> str:
     """The remedy for an unknown word: its nearest neighbour, or else the choices."""
     by_case = {choice.lower(): choice for choice in choices}
-    if close := get_close_matches(str(word).lower(), by_case, n=1):
+    word = str(word).lower()
+    swapped = [choice for choice in by_case if sorted(choice) == sorted(word)]
+    if close := get_close_matches(word, swapped, 1, 0.5) or get_close_matches(word, by_case, 1):
         return f"did you mean {by_case[close[0]]}?"
     if not by_case:
         return "there are none to choose from"

@@ -162,14 +162,15 @@ class _Trial:
         found = self.judge(pooled, level, resolution)
         if found.word == "fail" and not any(each.word == "fail" for each in verdicts):
             found = found._replace(note=f"pooled over seeds, {found.note}")
-        for word, share in (("fail", any), ("pass", all)):
-            if found.word not in ("fail", word) and share(each.word == word for each in verdicts):
-                found = next(each for each in verdicts if each.word == word)
+        # A pool is held to a finer standard than its seeds, and must not cast doubt on them all.
+        lenient = found.word == "inconclusive" and all(each.word == "pass" for each in verdicts)
+        if found.word != "fail":
+            found = next((v for v in verdicts if lenient or v.word == "fail"), found)
         rows = [
             self._row(judged[0] | {"value": v, "seed": None} | asdict(e.summary()), e, found)
             for v, e in pooled.items()
         ]
-        return judged, rows, found.detectable
+        return judged, [row | {"note": ""} for row in rows] if lenient else rows, found.detectable
 
 
 def _urgency(found: Verdict) -> float:

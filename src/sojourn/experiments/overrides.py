@@ -81,6 +81,8 @@ def _swept(text: str) -> list[Any]:
             raise InputError("it has no values; a range stops short of its second argument")
     except (HydraException, RecursionError) as error:
         reason = str(error).splitlines()[0].rpartition("': ")[2]
+        if "InputError" in str(error):  # One of ours, which Hydra has wrapped.
+            raise InputError(reason) from None
         raise InputError(
             f"{reason}; a sweep is written as range(0,1,0.1), linspace(0,1,11) or a,b,c"
         ) from None

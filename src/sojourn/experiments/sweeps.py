@@ -38,10 +38,12 @@ class Assignment:
 
 def _check_key(key: str, allowed: Sequence[str], value: object = None) -> None:
     section, dot, rest = key.partition(".")
-    if section in allowed and (rest or not dot):
+    if section in allowed and (not dot or (rest and section in SECTIONS)):
         return
     hint = suggest(section, allowed)
-    if hint.endswith("?"):
+    if section in allowed:
+        hint = f"did you mean {rest or section}?"
+    elif hint.endswith("?"):
         hint = f"{hint[:-1]}{dot}{rest}?"
     elif not dot:
         hint = f"a key begins with its section, as in model.{key}, estimator.{key} or params.{key}"
@@ -114,10 +116,15 @@ def points(
     for override in overrides:
         _check_key(
             override.key,
-            (*SECTIONS, "name"),
+            (*SECTIONS, "name", "sweep"),
             None if REMOVE in override.values else override.values[0],
         )
     command = {each.key: each for each in overrides if each.key != "name"}  # The last one wins.
+    sweep, sweep_folder = document.get("sweep"), folder
+    if other := command.pop("sweep", None):
+        if len(other.values) > 1:
+            raise InputError("sweep: give one CSV file; to sweep a key, write key=a,b")
+        sweep, sweep_folder = None if other.values[0] is REMOVE else other.values[0], Path()
     written = [*_defaults(document.get("defaults", [])).items()]
     written += sorted(
         ((k, v) for k, v in document.items() if k.partition(".")[0] in SECTIONS),
@@ -132,7 +139,7 @@ def points(
         )
 
     def axis(key: str, values: list[Any], origin: Origin, forced: bool = False) -> list[Assignment]:
-        base, values = folder if origin == "sweep" else Path(), _globbed(key, values, options)
+        base, values = sweep_folder if origin == "sweep" else Path(), _globbed(key, values, options)
         return [
             Assignment(key, x, origin, base, forced, origin == "sweep" or len(values) > 1)
             for x in values
@@ -140,7 +147,7 @@ def points(
 
     typed = [axis(key, each.values, "command", each.forced) for key, each in command.items()]
     unions = []
-    for part in _axes(document.get("sweep"), folder):
+    for part in _axes(sweep, sweep_folder):
         for key in part:
             with blame("sweep"):
                 _check_key(key, SECTIONS)

@@ -67,6 +67,11 @@ class Recurrence(NamedTuple):
     absorbing: Array
     locate: Callable[[Array], Array]
 
+    @classmethod
+    def at(cls, x: float) -> "Recurrence":
+        """For a process that keeps coming back to X = x, in finite mean time, and starts afresh."""
+        return cls(np.array([float(x)]), np.array([False]), lambda y: np.zeros(len(y), int))
+
 
 class Efficiency(NamedTuple):
     """The true worth of an average over some chains."""

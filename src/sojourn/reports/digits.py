@@ -7,6 +7,11 @@ def precise(value: float | None) -> str:
     return "" if value is None else f"{value:.10g}"
 
 
+def count(value: float) -> str:
+    """An estimated count, to three digits."""
+    return f"{float(f'{value:.3g}'):,.0f}" if value >= 100 else f"{value:.3g}"
+
+
 def rounded(value: float | None, error: float | None) -> str:
     """`value` down to the second significant digit of `error`."""
     if value is None or not math.isfinite(value) or error == 0:

@@ -11,11 +11,11 @@ from rich.text import Text
 from sojourn.errors import brief, printable
 from sojourn.experiments.judging import SEVERITY, Judgement
 from sojourn.experiments.results import Row, as_text, sweep_columns
-from sojourn.reports.digits import precise, rounded
+from sojourn.reports.digits import count, precise, rounded
 
 MAX_LINES, MAX_VALUES = 40, 10  # For one question, and for one law.
 _STYLES = {"pass": "green", "fail": "bold red", "error": "bold red", "inconclusive": "yellow"}
-_NUMBERS = ("estimate", "95% interval", "exact", "expect", "R-hat", "ESS")
+_NUMBERS = ("estimate", "95% interval", "exact", "expect")
 
 
 def _grouped(rows: Sequence[Row], key: Callable[[Row], object]) -> list[list[Row]]:
@@ -28,7 +28,7 @@ def _grouped(rows: Sequence[Row], key: Callable[[Row], object]) -> list[list[Row
 def _shown(rows: list[Row]) -> list[Row]:
     """The likeliest values of each law; and of too many lines, those that most need a look."""
     kept = []
-    for law in _grouped(rows, lambda row: (row["cell"], row.get("at"))):
+    for law in _grouped(rows, _answer_of):
         likeliest = sorted(
             range(len(law)), key=lambda k: -(law[k].get("exact") or law[k].get("estimate") or 0)
         )
@@ -56,6 +56,26 @@ def _answer(row: Row) -> dict[str, str]:
     }
 
 
+def _answer_of(row: Row) -> object:
+    """What the rows of one law have in common."""
+    return row["cell"], row.get("at")
+
+
+def _convergence(rows: list[Row], row: Row) -> str:
+    """The diagnostics of an MCMC answer; for a law, the worst of its rows'."""
+    law = [each for each in rows if _answer_of(each) == _answer_of(row)]
+    parts = []
+    for key, title, worst, show in (
+        ("rhat", "R-hat", max, "{:.3f}".format),
+        ("ess", "ESS", min, count),
+        ("ess_exact", "true ESS", min, count),
+        ("acceptance", "acceptance", min, "{:.2f}".format),
+    ):
+        if values := [each[key] for each in law if each.get(key) is not None]:
+            parts.append(f"{title} {show(worst(values))}")
+    return ", ".join(parts)
+
+
 class _Block:
     """The lines for one model, with its columns aligned throughout."""
 
@@ -71,10 +91,10 @@ class _Block:
         if "estimator" not in varied:
             self.model += f" by {rows[0]['estimator']}"
         self.questions = [
-            (group, [self._cells(row) for row in _shown(group)])
+            (group, [(row, self._cells(row)) for row in _shown(group)])
             for group in _grouped(rows, lambda row: (row["name"], row["question"]))
         ]
-        lines = [line for _, group in self.questions for line in group]
+        lines = [line for _, group in self.questions for _, line in group]
         self.widths = {
             title: max(cell_len(title), *(cell_len(line[title]) for line in lines))
             for title in lines[0]
@@ -121,12 +141,15 @@ class _Block:
         for rows, shown in self.questions:
             name, text = rows[0]["name"], rows[0]["question"]
             yield from self._wrapped(text if name == text else f"{name}: {text}", "  ", "cyan")
-            for cells in shown:
+            for k, (row, cells) in enumerate(shown):
                 if self.stacked:  # Too wide for one line, so the labels go above the numbers.
                     yield from self._wrapped(
                         " ".join(f"{t.strip()}={cells[t]}" for t in self.labels if cells[t]), "    "
                     )
                 yield self._line(cells)
+                law = [each for each, _ in shown[k:] if _answer_of(each) == _answer_of(row)]
+                if len(law) == 1 and (convergence := _convergence(rows, row)):
+                    yield Text(f"      {convergence}", "dim")
             if len(shown) < len(rows):
                 yield Text(f"    ... and {len(rows) - len(shown):,} more", "dim")
 
@@ -157,7 +180,11 @@ def render(judgement: Judgement, width: int = 100) -> Iterator[Text]:
         )
     if notes:
         yield Text()
-    counts = [f"{count:,} {word}" for word in SEVERITY if (count := judgement.count(word))]
+    yield from totals(judgement)
+
+
+def totals(judgement: Judgement) -> Iterator[Text]:
+    counts = [f"{n:,} {word}" for word in SEVERITY if (n := judgement.count(word))]
     total, seeds = len(judgement.rows), len({row["seed"] for row in judgement.rows} - {None})
     pooled = f"; the table pools {seeds:,} seeds" if seeds > 1 else ""
     yield Text(f"{total:,} row{'s' * (total > 1)}: {', '.join(counts)}{pooled}.")

@@ -1,0 +1,25 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint pins
+
+demo: .venv/installed
+	$(BIN)/sojourn run experiments/tour.yaml --out outputs/tour
+	$(BIN)/sojourn check outputs/tour --brief
+
+test: .venv/installed
+	$(BIN)/pytest -q -n auto
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+# Pin what .venv holds now.
+pins:
+	$(BIN)/pip list --format=freeze --exclude sojourn --exclude pip --exclude setuptools >constraints.txt

@@ -1,0 +1,47 @@
+"""What the tests share."""
+
+import math
+from pathlib import Path
+
+import pytest
+
+import sojourn as sj
+
+ROOT = Path(__file__).parents[1]
+
+
+def exact(model, question, **options):
+    return sj.estimate(model, question, sj.Exact(), **options).estimate
+
+
+def close(value, rel=1e-10):
+    """With no absolute tolerance, so that tiny values are held to their digits too."""
+    return pytest.approx(value, rel=rel, abs=0 if pytest.approx(value, abs=0) != 0 else 1e-14)
+
+
+def assert_near(result, truth):
+    """Within four standard errors; or, if every draw was the same, within the interval."""
+    if result.stderr:
+        assert abs(result.estimate - truth) <= 4 * result.stderr, (result, truth)
+    elif math.isinf(truth) or result.low == result.high:
+        assert result.estimate == pytest.approx(truth, rel=1e-9, abs=1e-12), (result, truth)
+    else:
+        assert result.low <= truth <= result.high, (result, truth)
+
+
+def assert_simulated(model, question, truth, paths=20_000, **options):
+    assert_near(sj.estimate(model, question, sj.MonteCarlo(paths=paths), **options), truth)
+
+
+def assert_both(model, question, truth, paths=20_000, rel=1e-10, **options):
+    """The exact answer and the simulated one each agree with `truth`."""
+    assert exact(model, question, **options) == close(truth, rel)
+    assert_simulated(model, question, truth, paths, **options)
+
+
+def public_file(name):
+    """A published data file, which is not part of the repository."""
+    path = ROOT.parent / "shared" / "data" / name
+    if not path.exists():
+        pytest.skip(f"{name} is not at hand")
+    return path
