@@ -4,6 +4,7 @@ import math
 from pathlib import Path
 
 import pytest
+import yaml
 
 import sojourn as sj
 
@@ -19,10 +20,10 @@ def close(value, rel=1e-10):
     return pytest.approx(value, rel=rel, abs=0 if pytest.approx(value, abs=0) != 0 else 1e-14)
 
 
-def assert_near(result, truth):
-    """Within four standard errors; or, if every draw was the same, within the interval."""
+def assert_near(result, truth, errors=4):
+    """Within a few standard errors; or, if every draw was the same, within the interval."""
     if result.stderr:
-        assert abs(result.estimate - truth) <= 4 * result.stderr, (result, truth)
+        assert abs(result.estimate - truth) <= errors * result.stderr, (result, truth)
     elif math.isinf(truth) or result.low == result.high:
         assert result.estimate == pytest.approx(truth, rel=1e-9, abs=1e-12), (result, truth)
     else:
@@ -45,3 +46,28 @@ def public_file(name):
     if not path.exists():
         pytest.skip(f"{name} is not at hand")
     return path
+
+
+def reference(name):
+    """The cases of an answer key, as parameters of a test."""
+    cases = yaml.safe_load((ROOT / "tests" / "reference" / f"{name}.yaml").read_text())
+    return [pytest.param(case, id=case["id"]) for case in cases]
+
+
+def assert_reference(model, question, truth, paths=4000, **options):
+    """Exactly, and by simulation unless it declines or flags its answer.
+
+    The keys hold over a thousand numbers, so each is allowed 4.5 standard errors.
+    """
+    assert exact(model, question, **options) == close(truth), question
+    try:
+        result = sj.estimate(
+            model, question, sj.MonteCarlo(paths=paths, max_steps=20_000), **options
+        )
+    except sj.Unsupported:
+        return False
+    if result.estimate is None:
+        assert result.note
+        return False
+    assert_near(result, truth, errors=4.5)
+    return True

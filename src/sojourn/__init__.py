@@ -7,6 +7,7 @@ from sojourn.errors import InputError, Unsupported
 
 if TYPE_CHECKING:
     from sojourn.api import Estimate, estimate
+    from sojourn.description import Description, describe
     from sojourn.estimators.exact import Exact
     from sojourn.estimators.mcmc import MCMC
     from sojourn.estimators.monte_carlo import MonteCarlo
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "MCMC",
+    "Description",
     "Estimate",
     "Exact",
     "InputError",
@@ -26,6 +28,7 @@ __all__ = [
     "Signature",
     "Unsupported",
     "check",
+    "describe",
     "estimate",
     "load",
     "run",
@@ -34,6 +37,7 @@ __all__ = [
 # Imported on first use, so that the command starts quickly.
 _HOMES = {
     "api": ("Estimate", "estimate"),
+    "description": ("Description", "describe"),
     "experiments.commands": ("check", "load", "run"),
     "language.scope": ("Signature",),
     "models.model": ("Model", "Recurrence"),

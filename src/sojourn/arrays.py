@@ -10,20 +10,20 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
-_STREAMS = sorted((Path(__file__).parent / "streams").glob("*.py"))
-_STREAMS_DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _STREAMS)).hexdigest()
+_SHARED = [Path(__file__).with_name("wide.py"), *sorted(Path(__file__).parent.glob("streams/*.py"))]
+_SHARED_DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SHARED)).hexdigest()
 
 
 def kernel(function: _Function) -> _Function:
-    """Compile `function` and cache it on disk. It may call its own file and `streams` only.
+    """Compile `function` and cache it on disk. It may call its own file, `streams` and `wide`.
 
     `fastmath` stays off, since it makes results differ between processors.
     """
     import numba
 
     # numba notices edits to a kernel's own file but not to its callees. It names the cache
-    # file after the function, so a digest in the name retires code built on older streams.
-    function.__qualname__ += f"_{_STREAMS_DIGEST[:8]}"
+    # file after the function, so a digest in the name retires code built on older ones.
+    function.__qualname__ += f"_{_SHARED_DIGEST[:8]}"
     return cast(_Function, numba.njit(cache=True, error_model="numpy")(function))
 
 

@@ -56,13 +56,16 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
         parser.set_defaults(handler=handler)
         return parser
 
-    run, check, list_ = command("run", _run), command("check", _check), command("list", _list)
-    run.add_argument(
-        "arguments",
-        nargs="*",
-        metavar="FILE | key=value",
-        help="an experiment file, then overrides; a,b,c sweeps",
-    )
+    run, check = command("run", _run), command("check", _check)
+    describe, list_ = command("describe", _describe), command("list", _list)
+    for parser in (run, describe):
+        parser.add_argument(
+            "arguments",
+            nargs="*",
+            metavar="FILE | key=value",
+            help="an experiment file, then overrides; a,b,c sweeps",
+        )
+    describe.add_argument("--json", action="store_true", help="print it all, a line to a model")
     run.add_argument(
         "--ask",
         action="append",
@@ -86,7 +89,7 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
         type=_fraction,
         help="the share of a value that a pass must resolve (default: 0.2)",
     )
-    for parser in (run, list_):
+    for parser in (run, describe, list_):
         parser.add_argument(
             "--config-dir",
             action="append",
@@ -194,6 +197,24 @@ def _check(arguments: argparse.Namespace) -> int:
     doubt = "some rows are inconclusive" if judgement.count("pass") else "no row passed"
     print({0: "Check passed.", 1: "Check failed.", 3: f"Check undecided: {doubt}."}[status])
     return status
+
+
+def _describe(arguments: argparse.Namespace) -> int:
+    """Show a model's structure: classes, periods, stationary laws, absorption, spectrum."""
+    import json
+
+    from sojourn.experiments.commands import descriptions
+
+    found, notices = descriptions(arguments.arguments, arguments.config_dir)
+    for notice in notices:
+        _tell("notice", notice)
+    for k, (labels, description) in enumerate(found):
+        if arguments.json:
+            print(json.dumps(labels | description.to_dict(), allow_nan=False))
+        else:
+            title = printable(" ".join(f"{key}={value}" for key, value in labels.items()))
+            print("\n" * (k > 0) + f"{title}\n" * bool(title) + repr(description))
+    return 0
 
 
 def _list(arguments: argparse.Namespace) -> int:

@@ -9,7 +9,8 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from sojourn.arrays import Array, kernel
-from sojourn.chains.elimination import Elimination
+from sojourn.chains.systems import Solved, System
+from sojourn.wide import Wide
 
 
 @kernel
@@ -28,6 +29,12 @@ def _first_reached(starts: Array, sources: Array, order: Array, first: Array) ->
                         depth += 1
 
 
+def grouped(states: Array, numbers: Array) -> list[Array]:
+    """`states`, split by their entries of `numbers`."""
+    states = states[np.argsort(numbers[states], kind="stable")]
+    return np.split(states, np.flatnonzero(np.diff(numbers[states])) + 1) if len(states) else []
+
+
 @dataclass(frozen=True, eq=False)
 class Chain:
     """`moves[i, j]` is the probability or rate of going from i to another state j.
@@ -42,9 +49,10 @@ class Chain:
     def of(cls, matrix: Any, discrete: bool) -> Self:
         """From a transition matrix, or a matrix of rates whose diagonal is ignored."""
         matrix = sparse.csr_array(matrix, dtype=float)
-        moves = sparse.csr_array(sparse.triu(matrix, 1) + sparse.tril(matrix, -1))
+        moves = matrix.copy()
+        moves.data[moves.indices == np.repeat(np.arange(moves.shape[0]), np.diff(moves.indptr))] = 0
         moves.eliminate_zeros()
-        moves.sort_indices()
+        moves.sum_duplicates()
         return cls(moves, matrix.diagonal() if discrete else None)
 
     def __len__(self) -> int:
@@ -67,8 +75,14 @@ class Chain:
 
     @cached_property
     def classes(self) -> Array:
-        """The number of each state's communicating class."""
-        return np.asarray(csgraph.connected_components(self.moves, connection="strong")[1])
+        """Each state's communicating class. They are numbered in order of their first states."""
+        found = csgraph.connected_components(self.moves, connection="strong")[1]
+        return np.asarray(np.argsort(np.argsort(np.unique(found, return_index=True)[1]))[found])
+
+    @cached_property
+    def firsts(self) -> Array:
+        """The first state of each class."""
+        return np.unique(self.classes, return_index=True)[1]
 
     @cached_property
     def recurrent(self) -> Array:
@@ -78,10 +92,32 @@ class Chain:
 
     def closed_classes(self, within: Array) -> list[Array]:
         """The closed classes among the states marked `within`, in order of their first states."""
-        states = np.flatnonzero(self.recurrent & within)
-        states = states[np.argsort(self.classes[states], kind="stable")]
-        groups = np.split(states, np.flatnonzero(np.diff(self.classes[states])) + 1)
-        return sorted(groups, key=lambda group: group[0])
+        return grouped(np.flatnonzero(self.recurrent & within), self.classes)
+
+    @cached_property
+    def confined(self) -> "Chain":
+        """The chain without the moves that leave a class."""
+        moves = self.moves.tocoo()
+        inner = moves.data * (self.classes[moves.row] == self.classes[moves.col])
+        matrix = sparse.coo_array((inner, moves.coords), moves.shape)
+        return Chain(Chain.of(matrix, False).moves, self.stay)
+
+    @cached_property
+    def phases(self) -> tuple[Array, Array]:
+        """Each class's period, 0 if no return is possible; and each state's cyclic class."""
+        assert self.stay is not None
+        moves = self.confined.moves
+        depth = csgraph.dijkstra(moves, indices=self.firsts, unweighted=True, min_only=True)
+        depth, (source, target) = depth.astype(int), moves.nonzero()
+        periods = np.zeros(len(self.firsts), int)
+        np.gcd.at(periods, self.classes[source], depth[source] + 1 - depth[target])
+        periods[self.classes[self.stay > 0]] = 1
+        return periods, depth % np.maximum(periods, 1)[self.classes]
+
+    def stopped(self, at: Array) -> "Chain":
+        """The chain with the states marked `at` made absorbing."""
+        moves = Chain.of(sparse.diags_array(1.0 - at) @ self.moves, False).moves
+        return Chain(moves, None if self.stay is None else np.where(at, 1.0, self.stay))
 
     def _first_reached(self, order: Array, backwards: bool = False) -> Array:
         links = self.moves if backwards else self.moves.tocsc()
@@ -100,26 +136,62 @@ class Chain:
         down, up = (np.argsort(np.where(undefined, -np.inf, x)) for x in (values, -values))
         return values[self._first_reached(down)], values[self._first_reached(up)]
 
-    def within(self, states: Array) -> Elimination:
+    def within(self, states: Array) -> System:
         """The chain run until it leaves `states`, which are indices."""
         rows, outside = self.moves[states], np.ones(len(self))
         outside[states] = 0.0
-        return Elimination(rows[:, states], rows @ outside)
+        return System(rows[:, states], rows @ outside)
 
-    def absorption(self, start: Array) -> Array:
-        """The law of the first recurrent state that is visited."""
-        transient = np.flatnonzero(self.reachable(start) & ~self.recurrent)
-        if len(transient):
-            start = (
-                start + self.within(transient).occupation(start[transient]) @ self.moves[transient]
-            )
-        return np.where(self.recurrent, start, 0.0)
+    def chance_of_ending(self, at: Array) -> Array:
+        """From each state, the chance of ending in the closed classes that are marked `at`."""
+        chance, transient = 1.0 * (at & self.recurrent), np.flatnonzero(~self.recurrent)
+        solved = self.within(transient).accumulation(self.moves[transient] @ chance)
+        chance[transient] = solved.values.floats()
+        return chance
 
-    def limit(self, start: Array) -> Array:
+    @cached_property
+    def _members(self) -> Any:
+        """A row per state and a column per class."""
+        return sparse.coo_array((np.ones(len(self)), (np.arange(len(self)), self.classes)))
+
+    def _likely(self, states: Array) -> Array:
+        """A much visited one of `states` in each of their classes."""
+        visits, scale = np.ones(len(self)), 1 / np.where(self.exits > 0, self.exits, 1.0)
+        for _ in range(8):
+            visits = visits + (visits * scale) @ self.moves
+        ranked = states[np.argsort(-visits[states], kind="stable")]
+        return np.asarray(ranked[np.unique(self.classes[ranked], return_index=True)[1]])
+
+    def stationary(self, within: Array) -> Solved:
+        """The stationary law of each closed class marked `within`, side by side.
+
+        It is in proportion to the time spent in each state between visits to any one.
+        """
+        inside, pinned = self.recurrent & within, np.zeros(len(self))
+        pinned[self._likely(np.flatnonzero(inside))] = 1.0
+        others = np.flatnonzero(inside & (pinned == 0))
+        times, error = self.within(others).occupation((pinned @ self.moves)[others])
+        weights = times.placed(others, len(self)) + pinned
+        if pinned.sum() == 1:  # Summed in pairs, which rounds less.
+            return Solved(weights / weights.sum(), 2 * error)
+        return Solved(weights / ((weights @ self._members)[self.classes] + ~inside), 2 * error)
+
+    def limit(self, start: Array) -> Solved:
         """The limit of time averages: each class's stationary law, by its chance of being met."""
-        classes, law = self.closed_classes(self.reachable(start)), np.zeros(len(self))
-        entry = self.absorption(start) if len(classes) > 1 else None
-        for states in classes:
-            stationary = self.within(states).stationary() if len(states) > 1 else 1.0
-            law[states] = stationary * (1.0 if entry is None else entry[states].sum())
-        return law
+        reached = self.reachable(start)
+        laws, error = self.stationary(reached)
+        if np.ptp(self.classes[reached & self.recurrent]) == 0:
+            return Solved(laws, error)
+        transient = np.flatnonzero(reached & ~self.recurrent)
+        times, more = self.within(transient).occupation(start[transient])
+        entries = (times @ self.moves[transient] + start) @ self._members
+        return Solved(laws * entries[self.classes], error + more)
+
+    def is_reversible(self, stationary: Wide) -> Array:
+        """Whether each closed class is in detailed balance, given the `stationary` laws."""
+        moves = self.moves.tocoo()
+        source, target = moves.coords
+        back = self.moves[target, source] if moves.nnz else moves.data
+        ratio = stationary[target] * back / (stationary[source] * moves.data)
+        uneven = ~(np.abs(ratio.floats() - 1) < 1e-9)
+        return ~np.isin(np.arange(len(self.firsts)), self.classes[source[uneven]])

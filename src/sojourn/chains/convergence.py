@@ -1,20 +1,19 @@
 """How fast a chain with one closed class forgets its start, and what its averages are worth."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.sparse import csgraph
 
 from sojourn.arrays import Array
 from sojourn.chains.chain import Chain
-from sojourn.chains.elimination import Elimination
 from sojourn.chains.evolution import evolve
+from sojourn.chains.spectrum import MAX_DENSE
+from sojourn.chains.systems import Solved, System
 from sojourn.errors import Unsupported
-from sojourn.laws.law import Bounded
-
-MAX_DENSE = 2000
+from sojourn.laws.law import Bounded, bounded_sum
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,91 +36,89 @@ class Convergence:
         return first
 
     @cached_property
+    def _solved(self) -> Solved:
+        return self.chain.stationary(np.isin(np.arange(len(self.chain)), self.states))
+
+    @cached_property
     def stationary(self) -> Array:
-        return self.chain.limit(np.isin(np.arange(len(self.chain)), self.states).astype(float))
+        return self._solved.values.floats()
 
     def period(self) -> int:
-        if self.chain.stay is None:
+        if not self.chain.discrete:
             raise Unsupported("a chain in continuous time has no period")
-        if self.chain.stay[self.states].any():
-            return 1
-        moves = self.chain.moves[self.states][:, self.states]
-        depth = csgraph.shortest_path(moves, unweighted=True, indices=0).astype(int)
-        source, target = moves.nonzero()
-        return int(np.gcd.reduce(depth[source] + 1 - depth[target]))
+        return int(self.chain.phases[0][self.chain.classes[self.states[0]]])
 
     def _identity(self) -> Array:
         if len(self.chain) > MAX_DENSE:
             raise Unsupported(f"it needs a dense matrix, so at most {MAX_DENSE:,} states")
         return np.eye(len(self.chain))
 
-    def spectral_gap(self) -> Bounded:
-        """1 less the second largest modulus of an eigenvalue; or the slowest rate of decay."""
-        chain = self.chain
-        if len(chain.closed_classes(self.reached)) > 1 or (chain.discrete and self.period() > 1):
-            return Bounded(0.0)
-        matrix = self._identity() @ chain.matrix
-        flow = self.stationary[:, None] * matrix
-        if self.stationary.all() and np.allclose(flow, flow.T, rtol=1e-12, atol=0):
-            # A reversible chain is similar to this symmetric matrix, whose spectrum is stable.
-            values = np.linalg.eigvalsh(np.sign(matrix) * np.sqrt(matrix * matrix.T))
-            error = 0.0
-        else:
-            values = np.linalg.eigvals(matrix)
-            error = abs(self._gap(values) - self._gap(np.linalg.eigvals(matrix.T[::-1, ::-1])))
-        return Bounded(self._gap(values), 10 * error + 1e-15 * float(np.abs(matrix).max()))
-
-    def _gap(self, eigenvalues: Array) -> float:
-        if self.chain.discrete:
-            return float(1 - np.sort(np.append(np.abs(eigenvalues), 0.0))[-2])
-        return float(np.sort(np.append(-eigenvalues.real, math.inf))[1])
+    def _worst(self, laws: Array) -> float:
+        return float(np.abs(laws - self.stationary).sum(axis=-1).max() / 2)
 
     def distance(self, laws: Array, time: float) -> Bounded:
         """The largest total variation from the stationary law of any of `laws`, after `time`."""
-        gaps = np.abs(evolve(self.chain, laws, time) - self.stationary)
-        return Bounded(float(gaps.sum(axis=-1).max() / 2), 1e-15)
+        return Bounded(self._worst(evolve(self.chain, laws, time)), 1e-15 + self._solved.error)
+
+    def doublings(self) -> Iterator[tuple[float, Array, float]]:
+        """Times that double; the transition matrix over each; and the worst distance by then."""
+        time = 1.0 if self.chain.discrete else 1 / (self.chain.exits.max() or 1.0)
+        power = evolve(self.chain, self._identity(), time)
+        while time < 1e300:
+            yield time, power, self._worst(power)
+            power[power < 1e-150] = 0.0  # Their products would be subnormal, which is slow.
+            time, power = 2 * time, power @ power
+            power /= power.sum(axis=1, keepdims=True)
 
     def mixing_time(self, distance: float) -> float:
-        discrete, starts = self.chain.discrete, self._identity()
-        if discrete and 1 - 1 / self.period() > distance:
+        """The time is built up from powers of two, largest first, keeping it short of mixed."""
+        discrete, laws, goal = self.chain.discrete, self._identity(), distance * (1 + 1e-12)
+        if discrete and 1 - 1 / self.period() > goal:
             return math.inf
-
-        def mixed(time: float) -> bool:
-            return self.distance(starts, time).value <= distance * (1 + 1e-12)
-
-        low, high = 0.0, 0.0
-        while not mixed(high):
-            low, high = high, 2 * high or (1.0 if discrete else 1 / self.chain.exits.max())
-            if high > 1e30:
-                raise Unsupported("the chain does not mix within 1e30")
-        while high - low > max(float(discrete), 1e-12 * high):
-            middle = (low + high) // 2 if discrete else (low + high) / 2
-            low, high = (low, middle) if mixed(middle) else (middle, high)
-        return high
+        if self._worst(laws) <= goal:
+            return 0.0
+        powers = []
+        for time, power, worst in self.doublings():
+            if worst <= goal:
+                break
+            powers.append((time, power))
+            if len(powers) * laws.size > 1.5e8 or len(powers) > 400:
+                raise Unsupported(f"the chain has not mixed by time {time:.3g}")
+        elapsed, step = 0.0, powers[0][0] if powers else time
+        for time, power in reversed(powers):
+            if self._worst(later := laws @ power) > goal:
+                laws, elapsed = later, elapsed + time
+        while not discrete and step > 1e-13 * (elapsed + step):
+            laws = laws[np.abs(laws - self.stationary).sum(axis=1) / 2 > goal]
+            if self._worst(later := evolve(self.chain, laws, step := step / 2)) > goal:
+                laws, elapsed = later, elapsed + step
+        return elapsed + step
 
     @cached_property
-    def _until_likeliest(self) -> tuple[Array, Elimination]:
-        others = np.flatnonzero(
-            self.reached & (np.arange(len(self.chain)) != self.stationary.argmax())
-        )
+    def _until_likeliest(self) -> tuple[Array, System]:
+        others = np.flatnonzero(self.reached)
+        others = others[others != self.stationary.argmax()]
         return others, self.chain.within(others)
 
-    def _potential(self, f: Array) -> tuple[Array, Array]:
-        """F = f less its mean, and a solution g of Poisson's equation (I - P) g = F."""
+    def _potential(self, f: Array) -> tuple[Array, Array, float]:
+        """F = f less its mean; a solution g of Poisson's equation (I - P) g = F; and its error."""
         others, system = self._until_likeliest
         if not np.isfinite(f[self.reached]).all():
             raise Unsupported("the function is not finite in every state")
         f = np.where(self.reached, f - f[self.stationary.argmax()], 0.0)
-        centred, g = f - self.stationary @ f, np.zeros(len(f))
-        g[others] = system.accumulation(centred[others])
-        return centred, g
+        centred = f - self.stationary @ f
+        solved, error = system.accumulation(centred[others])
+        if not np.isfinite(g := solved.placed(others, len(f)).floats()).all():
+            raise Unsupported("the chain mixes too slowly for floating point")
+        return centred, g, error
 
     def variances(self, f: Array) -> tuple[float, Bounded]:
         """The stationary variance of f, and the limit of n times that of its average up to n."""
-        centred, g = self._potential(f)
+        centred, g, error = self._potential(f)
         variance = float(self.stationary @ centred**2)
-        twice = 2 * float(self.stationary @ (centred * g))
-        return variance, Bounded(max(twice - variance * self.chain.discrete, 0.0), 1e-14 * twice)
+        terms = np.append(2 * self.stationary * centred * g, -variance * self.chain.discrete)
+        limit = bounded_sum(terms).iterated(error + self._solved.error)
+        return variance, limit._replace(value=max(limit.value, 0.0))
 
     def bias(self, f: Array, first: Array, after: Array, n: int) -> float:
         """The bias of the mean of n values of f, from the laws of the `first` and one `after`."""

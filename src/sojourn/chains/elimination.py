@@ -1,119 +1,149 @@
 """Linear algebra without subtraction (Grassmann, Taksar and Heyman 1985).
 
-A pivot is found by adding up the ways out of a state, never as 1 minus the chance of staying, so
-every result keeps its digits however weakly the states are coupled.
+Both classes factor D - A, where A holds the `moves` between different states and D adds up each
+state's moves and its `leak` to the outside. A pivot is found by adding up the ways out of a state,
+never as 1 minus the chance of staying, so results keep their digits however weak the coupling.
 """
 
-import math
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csgraph
+from scipy import linalg, sparse
 
 from sojourn.arrays import Array, kernel
-from sojourn.errors import Unsupported
+from sojourn.chains.ordering import Ordering
+from sojourn.wide import NOTHING, Wide, over, plus, times, widen
 
-MAX_WORK, MAX_ENTRIES = 3e10, 1.5e8
-
-
-@kernel
-def _eliminate(band: Array, leak: Array, pivots: Array) -> None:
-    """Remove the states in turn. Entry (i, j) is band[i, w + j - i]."""
-    n, w = len(band), band.shape[1] // 2
-    for k in range(n):
-        reach = min(w, n - 1 - k)
-        onward = band[k, w + 1 : w + 1 + reach]
-        pivot = leak[k]
-        for j in range(reach):
-            pivot += onward[j]
-        pivots[k] = pivot
-        for j in range(reach):
-            onward[j] /= pivot
-        for d in range(1, reach + 1):
-            inward = band[k + d, w - d]
-            if inward != 0.0:
-                row = band[k + d, w + 1 - d : w + 1 - d + reach]
-                for j in range(reach):
-                    row[j] += inward * onward[j]
-                leak[k + d] += inward * (leak[k] / pivot)
+Compressed = tuple[Array, Array, Array]
 
 
 @kernel
-def _solve(band: Array, pivots: Array, x: Array, left: bool) -> None:
-    n, w = len(band), band.shape[1] // 2
+def _eliminate(
+    rows: Compressed, columns: Compressed, leak: Array, starts: Array, later: Array
+) -> tuple[Array, Array, Array]:
+    """With the earlier states gone: each state's rate out, its chance of going `onward` to each
+    later state, and the rate `inward` from each."""
+    n = len(leak)
+    onward, inward = np.empty(len(later), np.complex128), np.empty(len(later), np.complex128)
+    pivots, out, into = np.full(n, NOTHING), np.full(n, NOTHING), np.full(n, NOTHING)
+    # Each eliminated state waits in the list of the next state that it is linked to.
+    waiting, following, cursor = np.full(n, -1), np.full(n, -1), starts.copy()
     for k in range(n):
+        for (first, others, entries), dense in ((rows, out), (columns, into)):
+            for q in range(first[k], first[k + 1]):
+                dense[others[q]] = widen(entries[q])
+        j = waiting[k]
+        while j >= 0:
+            there, back = inward[cursor[j]], onward[cursor[j]]
+            leak[k] = plus(leak[k], times(there, leak[j]))
+            cursor[j] += 1
+            for q in range(cursor[j], starts[j + 1]):
+                m = np.uint32(later[q])
+                out[m] = plus(out[m], times(there, onward[q]))
+                into[m] = plus(into[m], times(inward[q], back))
+            after = following[j]
+            if cursor[j] < starts[j + 1]:
+                following[j], waiting[later[cursor[j]]] = waiting[later[cursor[j]]], j
+            j = after
+        pivots[k] = leak[k]
+        for q in range(starts[k], starts[k + 1]):
+            pivots[k] = plus(pivots[k], out[later[q]])
+        leak[k] = over(leak[k], pivots[k])
+        for q in range(starts[k], starts[k + 1]):
+            onward[q], inward[q] = over(out[later[q]], pivots[k]), into[later[q]]
+            out[later[q]] = into[later[q]] = NOTHING
+        if starts[k] < starts[k + 1]:
+            following[k], waiting[later[starts[k]]] = waiting[later[starts[k]]], k
+    return pivots, onward, inward
+
+
+@kernel
+def _substitute(
+    starts: Array, later: Array, pivots: Array, down: Array, up: Array, x: Array, left: bool
+) -> None:
+    for k in range(len(x)):
         if not left:
-            x[k] /= pivots[k]
-        for d in range(1, min(w, n - 1 - k) + 1):
-            x[k + d] += x[k] * (band[k, w + d] if left else band[k + d, w - d])
-    for k in range(n - 1, -1, -1):
-        for d in range(1, min(w, n - 1 - k) + 1):
-            x[k] += x[k + d] * (band[k + d, w - d] if left else band[k, w + d])
+            x[k] = over(x[k], pivots[k])
+        for q in range(starts[k], starts[k + 1]):
+            x[later[q]] = plus(x[later[q]], times(x[k], down[q]))
+    for k in range(len(x) - 1, -1, -1):
+        for q in range(starts[k], starts[k + 1]):
+            x[k] = plus(x[k], times(x[later[q]], up[q]))
         if left:
-            x[k] /= pivots[k]
+            x[k] = over(x[k], pivots[k])
+
+
+class SparseFactors:
+    """In wide arithmetic, so that nothing overflows or underflows on the way."""
+
+    def __init__(self, moves: Any, leak: Array, ordering: Ordering) -> None:
+        self.order, *self.pattern = ordering
+        moves = moves[self.order][:, self.order]
+        rows, columns = (
+            (half.indptr.astype(int), half.indices.astype(int), half.data)
+            for half in (sparse.triu(moves, 1, "csr"), sparse.triu(moves.T, 1, "csr"))
+        )
+        leaks = Wide.of(leak[self.order]).data
+        self.pivots, self.onward, self.inward = _eliminate(rows, columns, leaks, *ordering[1:])
+
+    def solve(self, b: Wide, left: bool) -> Wide:
+        """Each row of `b` times the inverse if `left`, else the inverse times it."""
+        starts, later = self.pattern
+        down, up = (self.onward, self.inward) if left else (self.inward, self.onward)
+        x = np.ascontiguousarray(b.data[..., self.order])
+        for row in np.atleast_2d(x):
+            _substitute(starts, later, self.pivots, down, up, row, left)
+        result = np.empty_like(x)
+        result[..., self.order] = x
+        return Wide(result)
 
 
 @kernel
-def _balance(band: Array, pivots: Array, mantissas: Array, exponents: Array) -> None:
-    """Weights relative to the last state's, whose range may be far beyond that of a float."""
-    n, w = len(band), band.shape[1] // 2
-    for k in range(n - 2, -1, -1):
-        reach = min(w, n - 1 - k)
-        top, inflow = -(2**62), 0.0
-        for d in range(1, reach + 1):
-            if band[k + d, w - d] != 0.0:
-                top = max(top, exponents[k + d])
-        for d in range(1, reach + 1):
-            if band[k + d, w - d] != 0.0:
-                scale = max(exponents[k + d] - top, -2000)
-                inflow += math.ldexp(mantissas[k + d] * band[k + d, w - d], scale)
-        mantissas[k], exponent = math.frexp(inflow / pivots[k])
-        exponents[k] = top + exponent
+def _factor_block(lu: Array, leak: Array) -> None:
+    for k in range(len(lu)):
+        lu[k, k] = leak[k] - lu[k, k + 1 :].sum()
+        for i in range(k + 1, len(lu)):
+            share = lu[i, k] = lu[i, k] / lu[k, k]
+            leak[i] -= share * leak[k]
+            for j in range(k + 1, len(lu)):
+                lu[i, j] -= share * lu[k, j]
 
 
-class Elimination:
-    """The factors of D - A, where A holds the `moves` between different states, and D adds up each
-    state's moves and its `leak` to the outside. D - A is I - Q in discrete time, else -Q."""
+def _factor(lu: Array, leak: Array) -> None:
+    """Turn -A into LAPACK's L and U. Off the diagonal all is negative, so every minus adds."""
+    if len(lu) <= 64:
+        _factor_block(block := lu.copy(), leak.copy())
+        lu[:] = block
+        return
+    h = len(lu) // 2
+    _factor(lu[:h, :h], leak[:h] - lu[:h, h:].sum(axis=1))
+    corner, right = lu[:h, :h].copy(), np.column_stack([lu[:h, h:], leak[:h]])
+    right = linalg.solve_triangular(corner, right, 0, True, unit_diagonal=True, check_finite=False)
+    lu[:h, h:] = right[:, :-1]
+    lu[h:, :h] = linalg.solve_triangular(corner, lu[h:, :h].T, "T", check_finite=False).T
+    through = lu[h:, :h] @ right
+    lu[h:, h:] -= through[:, :-1]
+    _factor(lu[h:, h:], leak[h:] - through[:, -1])
 
+
+class DenseFactors:
+    """In ordinary floats, by halves, so that nearly all the work is in matrix products."""
+
+    @np.errstate(all="ignore")
     def __init__(self, moves: Any, leak: Array) -> None:
-        n, entries = len(leak), moves.tocoo()
+        self.lu = -moves.toarray()
+        exits = leak - self.lu.sum(axis=1)
+        try:
+            _factor(self.lu, leak)
+        except linalg.LinAlgError:  # A pivot underflowed.
+            raise OverflowError from None
+        # What underflowed is magnified by at most the number of jumps before the chain leaks out.
+        if not self.solve(Wide.of(exits), left=False).floats().max() < 1e100:
+            raise OverflowError
 
-        def width(order: Array) -> int:
-            place = np.argsort(order)
-            return int(np.abs(place[entries.row] - place[entries.col]).max(initial=0))
-
-        self.order = np.arange(n)
-        if width(self.order) > 1:
-            banded = csgraph.reverse_cuthill_mckee((moves + moves.T).tocsr(), symmetric_mode=True)
-            self.order = min(self.order, banded, key=width)
-        w, place = width(self.order), np.argsort(self.order)
-        if n * w * w > MAX_WORK or n * (2 * w + 1) > MAX_ENTRIES:
-            raise Unsupported(f"{n:,} states this densely linked are too many to eliminate")
-        rows, columns = place[entries.row], place[entries.col]
-        self.band, self.pivots = np.zeros((n, 2 * w + 1)), np.empty(n)
-        self.band[rows, w + columns - rows] = entries.data
-        _eliminate(self.band, leak[self.order].astype(float), self.pivots)
-
-    def _unordered(self, x: Array) -> Array:
-        if not np.isfinite(x).all():
-            raise Unsupported("the time spent is finite, but beyond the range of floating point")
-        result = np.empty_like(x)
-        result[self.order] = x
-        return result
-
-    def occupation(self, start: Array) -> Array:
-        """The mean time spent in each state before leaking out: `start` (D - A)^-1."""
-        _solve(self.band, self.pivots, x := start[self.order].astype(float), True)
-        return self._unordered(x)
-
-    def accumulation(self, reward: Array) -> Array:
-        """From each state, the mean reward earned before leaking out: (D - A)^-1 `reward`."""
-        _solve(self.band, self.pivots, x := reward[self.order].astype(float), False)
-        return self._unordered(x)
-
-    def stationary(self) -> Array:
-        """The stationary law, if the states form one class and nothing leaks."""
-        mantissas, exponents = np.ones(len(self.order)), np.zeros(len(self.order), np.int64)
-        _balance(self.band, self.pivots, mantissas, exponents)
-        weights = np.ldexp(mantissas, np.maximum(exponents - exponents.max(), -2000))
-        return self._unordered(weights / weights.sum())
+    def solve(self, b: Wide, left: bool) -> Wide:
+        scale, factors = abs(b).sum(), (self.lu, np.arange(len(self.lu)))
+        if not scale.nonzero:
+            return b
+        x = linalg.lu_solve(factors, (b / scale).floats().T, int(left), check_finite=False)
+        return Wide.of(x.T) * scale

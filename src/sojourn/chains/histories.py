@@ -19,9 +19,8 @@ from sojourn.chains.evolution import evolve
 from sojourn.chains.residuals import MAX_RESIDUALS, Read, Residual, settle
 from sojourn.errors import Unsupported
 from sojourn.language.algebra import Powers, polynomial, uncompared
-from sojourn.language.operators import apply, multiply, substitute
+from sojourn.language.operators import multiply, substitute
 from sojourn.language.tree import (
-    INF,
     ONE,
     ZERO,
     Expr,
@@ -31,18 +30,18 @@ from sojourn.language.tree import (
     Number,
     T,
     Total,
+    X,
     find,
-    unknowns,
 )
-from sojourn.laws.counts import Counts
-from sojourn.laws.law import Bounded, Law, Masses, bounded_sum, tally
+from sojourn.laws.law import Atoms, Bounded, Law, Masses, weighted_sum
+from sojourn.wide import Wide
 
 MAX_ENTRIES = 3e7
 MAX_TIMED_STEPS = 2000
 
 
 @dataclass(frozen=True)
-class PathLaw(Law):
+class Histories(Law):
     """The law of the path of `chain` from the law `start`."""
 
     chain: Chain
@@ -50,57 +49,28 @@ class PathLaw(Law):
     read: Read
 
     def mean(self, f: Expr) -> Bounded:
-        sums = _sums(f)
-        terms = polynomial(f, sums)
+        terms = polynomial(f, added := sums(f))
         if terms is None:
-            return self._hitting_time(f).mean(f)
+            raise Unsupported("only the moments of this variable are known exactly")
         if not terms:
             return Bounded(0.0)
-        totals = tuple(each if isinstance(each, Total) else Total(ONE, ZERO, each) for each in sums)
+        totals = tuple(v if isinstance(v, Total) else Total(ONE, ZERO, v) for v in added)
         run = _Run(self, Residual(tuple(terms.values()), totals), list(terms))
         weights, moments = run.outcomes()
-        with np.errstate(invalid="ignore", over="ignore"):
-            parts = [
-                multiply(w, moments[run.index[k]]) for k, w in zip(terms, weights, strict=True)
-            ]
-        value, error = bounded_sum(np.concatenate(parts))
-        return Bounded(value / float(moments[0].sum()), error)
+        total = weighted_sum(weights.ravel(), Wide.joined([moments[run.index[k]] for k in terms]))
+        return Bounded(total.value / float(moments[0].floats().sum()), total.error).iterated(
+            run.error
+        )
 
     def masses(self, f: Expr) -> Masses:
-        if _sums(f):
-            return self._hitting_time(f).masses(f)
-        weights, moments = _Run(self, Residual((f,), ()), [()]).outcomes()
-        return tally(weights[0], moments[0] / moments[0].sum())
-
-    def _hitting_time(self, f: Expr) -> Law:
-        """The whole law of the one hitting time in `f`, step by step."""
-        match unknowns(f):
-            case [Hit(condition, Number(since)) as hit] if self.chain.discrete:
-                pass
-            case _:
-                raise Unsupported("only the moments of this variable are known exactly")
-        if since > 1e6:
-            raise Unsupported("the hitting time starts too late to list its law")
-        target, forward = self.read(condition) > 0, sparse.csr_array(self.chain.matrix.T)
-
-        def chance(start: Array, op: str) -> float:
-            event = apply(op, Hit(condition), INF)
-            law = PathLaw(self.chain, start, self.read)
-            return law.mean(event).value * float(start.sum()) if start.any() else 0.0
-
-        def head(size: int) -> tuple[Array, Bounded]:
-            law, masses = first, np.zeros(size)
-            for step in range(int(since), size):
-                masses[step] = law[target].sum()
-                law = forward @ np.where(target, 0.0, law)
-            return masses, Bounded(chance(law, "<"))
-
-        first = evolve(self.chain, self.start, since)
-        limit = int(min(2**19, 2e9 // (forward.nnz + 1)))
-        return Counts(hit, head, limit, never=chance(first, "=="))
+        if sums(f):
+            return super().masses(f)
+        run = _Run(self, Residual((f,), ()), [()])
+        (values,), moments = run.outcomes()
+        return Atoms({X: values}, moments[0], error=run.error).masses(X)
 
 
-def _sums(f: Expr) -> list[Expr]:
+def sums(f: Expr) -> list[Expr]:
     """The variables that add up over time and whose values, not just their order, `f` uses."""
     return [v for v in dict.fromkeys(uncompared(f)) if isinstance(v, Total | Hit | NextJump)]
 
@@ -109,16 +79,17 @@ class _Run:
     """`mass[r][k, i]` is the mean of the k-th product of totals on reaching state i with the
     residual r. The first product is the empty one, so `mass[r][0]` holds probabilities."""
 
-    def __init__(self, law: PathLaw, residual: Residual, powers: Sequence[Powers]) -> None:
+    def __init__(self, law: Histories, residual: Residual, powers: Sequence[Powers]) -> None:
         self.chain, self.read, self.first, self.terms = law.chain, law.read, residual, powers
         below = {k for top in powers for k in product(*(range(p + 1) for p in top))}
         self.index = {k: i for i, k in enumerate(sorted(below, key=lambda k: (sum(k), k)))}
         self.mass = {residual: np.zeros((len(below), len(self.chain)))}
         self.mass[residual][0] = law.start
         self.weights: list[Array] = []
-        self.moments: list[Array] = []
+        self.moments: list[Wide] = []
+        self.error = 0.0
 
-    def outcomes(self) -> tuple[Array, Array]:
+    def outcomes(self) -> tuple[Array, Wide]:
         """Each weight, and each moment, on every way in which a path can end."""
         marks = self._marks()
         self._observe(0.0)
@@ -132,7 +103,7 @@ class _Run:
             self._observe(end)
         if self.mass:
             self._run_out(marks[-1])
-        return np.hstack(self.weights), np.hstack(self.moments)
+        return np.hstack(self.weights), Wide.joined(self.moments)
 
     def _marks(self) -> list[float]:
         marks = self.first.marks()
@@ -141,8 +112,8 @@ class _Run:
                 last = total.until.value if isinstance(total.until, Number) else math.inf
                 if not self.chain.discrete or last > MAX_TIMED_STEPS:
                     raise Unsupported(
-                        "a total() that uses t is exact only in discrete time, "
-                        f"with until= at most {MAX_TIMED_STEPS:,}"
+                        "of a total() that uses t, only a discounted mean is exact; or in "
+                        f"discrete time any moment, with until= at most {MAX_TIMED_STEPS:,}"
                     )
                 marks.update(range(int(last)))
         if self.chain.discrete:
@@ -151,7 +122,7 @@ class _Run:
 
     def _finish(self, weights: Iterable[Expr], states: Array, moments: Array) -> None:
         self.weights.append(np.array([self.read(weight)[states] for weight in weights]))
-        self.moments.append(moments)
+        self.moments.append(Wide.of(moments))
 
     def _observe(self, now: float) -> None:
         before, self.mass = self.mass, {}
@@ -263,19 +234,23 @@ class _Run:
         # Which ends can be reached may settle the answer, however unlikely or remote they are.
         if not np.isfinite(endless).all() or (len(mass) == 1 and (weights == weights[:, :1]).all()):
             self.weights.append(np.where(np.isfinite(endless), weights, endless))
-            self.moments.append(np.full((len(mass), len(ends)), mass[0].sum() / len(ends)))
+            self.moments.append(Wide.of(np.full((len(mass), len(ends)), mass[0].sum() / len(ends))))
             return
         transient = np.flatnonzero(reached & ~paired.recurrent)
-        if len(transient):
-            system, time = paired.within(transient), np.zeros_like(mass)
-            for b, j in self.index.items():
-                gains = ((i, self._gain(a, b, rewards)) for a, i in self.index.items())
-                gain = sum((time[i] * g for i, g in gains if g is not None), np.zeros(len(paired)))
-                mass[j] += gain @ paired.matrix if paired.discrete else gain
-                time[j, transient] = system.occupation(mass[j, transient])
-                mass[j] += time[j] @ paired.moves
+        system, leaving = paired.within(transient), paired.moves[transient]
+        times: dict[Powers, Wide] = {}
+        arrivals = []
+        for b, j in self.index.items():
+            entering = Wide.of(mass[j])
+            for a, time in times.items():
+                if (gain := self._gain(a, b, rewards)) is not None:
+                    earned = (time * gain[transient]).placed(transient, len(paired))
+                    entering += earned @ paired.matrix if paired.discrete else earned
+            times[b], error = system.occupation(entering[transient])
+            arrivals.append((entering + times[b] @ leaving)[None, ends].data)
+            self.error += error
         self.weights.append(weights)
-        self.moments.append(mass[:, ends])
+        self.moments.append(Wide(np.vstack(arrivals)))
 
     def _endless(self, paired: Chain, rewards: Array, ends: Array, weights: Array) -> Array:
         """The weights, times infinity wherever a total in their term goes on growing."""

@@ -1,12 +1,23 @@
-"""A chain on 0, 1, 2, ..., answered through finite ones that are large enough not to matter."""
+"""A chain on infinitely many states, answered through finite ones too large to differ from it.
+
+The cut is first placed by two bounds: the chance of reaching it in the time asked about, which is
+computed, and the chance of crossing the margin before it against the drift. It is then doubled
+until the answer stands still, which shows that no large value hides in what little is cut off.
+"""
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import pairwise
+from typing import Literal
+
+import numpy as np
 
 from sojourn.chains.residuals import Residual
 from sojourn.errors import Unsupported
-from sojourn.language.algebra import eventually, uncompared
+from sojourn.language.algebra import comparisons, eventually, polynomial, uncompared
+from sojourn.language.intervals import Interval, enclose
 from sojourn.language.operators import apply, rewrite, substitute
 from sojourn.language.tree import (
     INF,
@@ -21,105 +32,173 @@ from sojourn.language.tree import (
     Variable,
     X,
     find,
+    times_of,
+    unknowns,
 )
-from sojourn.laws.law import NEGLIGIBLE, Bounded, Law, Masses
+from sojourn.laws.law import NEGLIGIBLE, Bounded, Law, Masses, OutOfRange, tally
 
-_UNDECIDED = "the rates are too near critical to tell whether the chain comes back from far out"
+Fate = Literal["returns", "escapes", "unknown"]
+_METHOD = "truncated"
 
 
-def _as_function_of_state(f: Expr) -> Expr:
+def _of_state(f: Expr) -> Expr:
     """`f` with every reading of the state, at whatever time, written as X."""
-
-    def strip(node: Expr) -> Expr | None:
-        return rewrite(node.f, strip) if isinstance(node, At | Extreme) else None
-
-    return rewrite(f, strip)
+    return rewrite(f, lambda node: _of_state(node.f) if isinstance(node, At | Extreme) else None)
 
 
-def _reach(f: Expr) -> tuple[int, bool]:
-    """A state above which the comparisons in `f` tell no states apart; and whether nothing does."""
-    parts = [f, *(hit.condition for hit in find(Hit, f)), *(total.f for total in find(Total, f))]
-    settled = [eventually(_as_function_of_state(part), X, 2.0**53) for part in parts]
+def _uses_state(f: Expr) -> bool:
+    return f == X or (isinstance(f, Apply) and any(map(_uses_state, f.args)))
 
-    def outside_variables(expr: Expr) -> bool:
-        return expr == X or (isinstance(expr, Apply) and any(map(outside_variables, expr.args)))
 
-    blind = not find(NextJump, f) and not any(outside_variables(far) for _, far in settled)
-    return max(start for start, _ in settled), blind
+def _chance(law: Law, event: Expr) -> float:
+    with suppress(OutOfRange):
+        return law.mean(event).value
+    return 0.0
+
+
+def _remainder(changes: list[float]) -> float:
+    """Twice what is still to come, if the changes fall in proportion, as a power tail makes them.
+
+    The last change is left out, since the limit may have cut its doubling short.
+    """
+    if len(changes) < 3 or not 0 < changes[-2] < 0.8 * changes[-3]:
+        return math.inf
+    return 2 * changes[-2] ** 2 / (changes[-3] - changes[-2])
 
 
 @dataclass(frozen=True)
 class Truncated(Law):
-    """`cut(top)` is the law of the chain on 0 .. top, with top at most `limit`.
+    """`cut(top)` is the law of the chain within `size` <= top, for a top of at most `limit`.
 
-    Above `floor` the chain drifts one way, so that it crosses `margin` states against the drift
-    with negligible probability; None if no such thing is known. If it `escapes` upward the top
-    state absorbs, and otherwise it reflects. The top is first set by these bounds and by the chance
-    of reaching it in the time asked about, then doubled until the answer stands still.
+    From far out the chain surely `returns`, and then the top reflects; or it `escapes`, and the top
+    absorbs; or else `unknown` says why a path that reaches the top cannot be followed. Beyond
+    `floor`, a step against the drift has at most these `odds`.
     """
 
     cut: Callable[[int], Law]
     limit: int
     floor: int
-    margin: int | None
-    escapes: bool
-    recurrence_known: bool = True
+    fate: Fate
+    odds: float = 1.0
+    size: Expr = X
+    unknown: str = "it depends on what the chain does arbitrarily far out, which is not known"
 
-    def laws(self, f: Expr) -> Iterator[Law]:
-        reach, blind = _reach(f)
-        horizon = Number(max(Residual((f,), ()).marks()))
-        top = max(reach, self.floor) + (self.margin or 0) + 8
-        timeless = horizon.value == 0 or (self.escapes and blind)
+    def _far(self, f: Expr) -> tuple[int, list[Expr]]:
+        """A size beyond which the comparisons in `f` are settled, and `f` there on either side."""
+        sides = [X] if self.size == X else [X, apply("neg", X)]
+        settled = [eventually(substitute(_of_state(f), {X: x}), X, 2.0**53) for x in sides]
+        return max(start for start, _ in settled), [far for _, far in settled]
+
+    def _lumps(self, f: Expr) -> bool:
+        """Whether one absorbing state can stand for a path that goes on outward for ever."""
+        conditions = [far for hit in find(Hit, f) for far in self._far(hit.condition)[1]]
+        summands = [far for total in find(Total, f) for far in self._far(total.f)[1]]
+        for far in filter(_uses_state, summands):
+            low, high = enclose(far, {X: Interval(2.0**40, math.inf)})
+            if not (low > 0 or high < 0):
+                return False
+        return not find(NextJump, f) and not any(map(_uses_state, conditions))
+
+    def _waits(self, f: Expr) -> list[Expr]:
+        """The random times that matter however late they are."""
+        variables = find(Variable, f)
+        if any(isinstance(v, Total | Extreme) and v.until == INF for v in variables):
+            raise Unsupported(self.unknown)
+        used = {*uncompared(f), *(t for v in variables for t in times_of(v))}
+        for test in comparisons(f):
+            if len(unknowns(test)) > 1 or INF in test.args:
+                used.update(unknowns(test))
+        return [v for v in variables if isinstance(v, Hit | NextJump) and v in used]
+
+    def _cuts(self, f: Expr) -> Iterator[tuple[Law, Expr, float]]:
+        """Ever larger cuts: the law, the event on which to trust it, and the chance it is wrong."""
+        for test in comparisons(f):
+            if INF in test.args and any(v.until == INF for v in find(Extreme, test)):
+                raise Unsupported("no truncation shows whether an extreme is infinite")
+        parts = [f, *(hit.condition for hit in find(Hit, f)), *(v.f for v in find(Total, f))]
+        reaches, fars = zip(*map(self._far, parts), strict=True)
+        blind = not any(_uses_state(far) for each in fars for far in each)
+        followed = self.fate == "returns" or (self.fate == "escapes" and self._lumps(f))
+        waits = [] if followed else self._waits(f)
+        totals = {total: total.until for total in find(Total, f)}
+        horizon = max(Residual((substitute(f, dict.fromkeys(totals, X)),), (*totals,)).marks())
+        if followed and self.fate == "escapes" and blind:
+            horizon = 0.0
+        timeless = any(isinstance(v, Hit) or INF in times_of(v) for v in find(Variable, f))
+        drifts = followed and self.odds < 1 and (timeless or not find(Variable, f) or not horizon)
+        base, before = max(*reaches, self.floor), math.inf
+        top = base + 8
+        if drifts and self.odds:
+            top += math.ceil(math.log(NEGLIGIBLE) / math.log(self.odds))
         while top <= self.limit:
-            law = self.cut(top)
-            if not timeless:
-                touched = apply("<=", Hit(apply(">=", X, top)), horizon)
-                timeless = law.mean(touched).value <= NEGLIGIBLE
-            if timeless and (self.recurrence_known or self._top_is_idle(law, f, top)):
-                yield law
-            top *= 2
-        raise Unsupported(f"the answer does not settle within {self.limit:,} states")
-
-    def _top_is_idle(self, law: Law, f: Expr, top: int) -> bool:
-        """Whether every wait in `f` is over before the top is reached, or beyond the last mark."""
-        if any(isinstance(v, Total | Extreme) and v.until == INF for v in find(Variable, f)):
-            raise Unsupported(_UNDECIDED)
-        ceiling = Hit(apply(">=", X, top))
-        late = [apply("<", ceiling, hit) for hit in find(Hit, f)]
-        if law.mean(apply("or", 0, *late)).value > NEGLIGIBLE:
-            waits = find(Hit, f)
-            distant = substitute(f, dict.fromkeys(waits, Number(1e300)))
-            if (
-                len(waits) > 1
-                or uncompared(f)
-                or distant != substitute(f, dict.fromkeys(waits, INF))
-            ):
-                raise Unsupported(_UNDECIDED)
-        return True
+            law, edge = self.cut(top), Hit(apply(">=", self.size, top))
+            late = apply("or", 0, *(apply("<", edge, wait) for wait in waits))
+            doubt = _chance(law, apply("<=", edge, horizon)) if horizon else 0.0
+            if doubt <= NEGLIGIBLE and waits:
+                doubt += (lost := _chance(law, late))
+                if lost > max(NEGLIGIBLE, before / 8) and top > 4 * (base + 8):
+                    raise Unsupported(self.unknown)
+                before = lost
+            if doubt <= NEGLIGIBLE:
+                yield law, apply("not", late), doubt + drifts * self.odds ** (top - base)
+            top = min(2 * top, self.limit) if 1.25 * top < self.limit else 2 * top
 
     def mean(self, f: Expr) -> Bounded:
-        laws = self.laws(f)
-        before = next(laws).mean(f)
-        for law in laws:
-            after = law.mean(f)
+        means: list[Bounded] = []
+        for law, trusted, doubt in self._cuts(f):
+            means.append(after := law.mean(apply("if", trusted, f, 0)))
+            if len(means) < 2:
+                continue
+            before = means[-2]
             if not math.isfinite(after.value) and Number(after.value) == Number(before.value):
                 return after
             change = abs(after.value - before.value)
-            if change <= 1e-12 * abs(after.value) + after.error + before.error:
-                return Bounded(after.value, after.error + change)
-            before = after
-        raise AssertionError
+            if change + doubt <= 1e-12 * abs(after.value) + after.error + before.error:
+                return Bounded(after.value, after.error + change + doubt, _METHOD)
+            if after.value == before.value == 0:
+                return Bounded(0.0, 0.0 if doubt < 1e-30 else doubt, _METHOD)
+        error = _remainder([abs(b.value - a.value) for a, b in pairwise(means)])
+        if means and error < 1e-3 * abs(means[-1].value):
+            return Bounded(means[-1].value, error, _METHOD)
+        raise self._unsettled()
 
     def masses(self, f: Expr) -> Masses:
-        laws = self.laws(f)
-        before = next(laws).masses(f)
-        for law in laws:
-            after = law.masses(f)
-            old, new = (
-                dict(zip(map(Number, m.values), m.probabilities, strict=True))
-                for m in (before, after)
+        old, changes = Masses(np.empty(0), np.empty(0)), []
+        for law, _, doubt in self._cuts(f):
+            new = law.masses(f)
+            values, signed = (
+                np.append(old.values, new.values),
+                np.append(-old.probabilities, new.probabilities),
             )
-            if all(abs(old.get(x, 0.0) - new.get(x, 0.0)) <= 1e-13 for x in old | new):
-                return after._replace(unbounded=after.unbounded or len(new) > len(old))
-            before = after
-        raise AssertionError
+            changes.append(float(np.abs(tally(values, signed).probabilities).sum()) + doubt)
+            old = new._replace(unbounded=new.unbounded or len(new.values) > len(old.values))
+            if changes[-1] <= 1e-12:
+                return old._replace(worst=Bounded(1.0, changes[-1], _METHOD))
+        if (error := _remainder(changes)) < 1e-3:
+            return old._replace(worst=Bounded(1.0, error, _METHOD))
+        raise self._unsettled()
+
+    def _unsettled(self) -> Unsupported:
+        return Unsupported(f"the answer does not settle within a truncation at {self.limit:,}")
+
+
+@dataclass(frozen=True)
+class HeavyTailed(Law):
+    """No truncation shows that a mean is infinite. The `order` at which moments end does."""
+
+    truncated: Law
+    order: Callable[[Expr], float]
+
+    def mean(self, f: Expr) -> Bounded:
+        free = list(dict.fromkeys(uncompared(f)))
+        if len(free) == 1 and (terms := polynomial(f, free)):
+            (degree,) = max(terms)
+            sign = -1 if isinstance(free[0], Extreme) and free[0].op == "min" else 1
+            weight = substitute(terms[degree,], {free[0]: Number(sign * 1e300)})
+            heavy = degree > 0 and degree >= self.order(free[0])
+            if heavy and isinstance(weight, Number) and weight.value:
+                return Bounded(math.copysign(math.inf, weight.value * sign**degree))
+        return self.truncated.mean(f)
+
+    def masses(self, f: Expr) -> Masses:
+        return self.truncated.masses(f)

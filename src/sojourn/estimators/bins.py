@@ -29,7 +29,7 @@ class Bins:
 
     @classmethod
     def of(cls, masses: Masses) -> Self:
-        values, probabilities, unbounded, rest = masses
+        values, probabilities, unbounded, rest, _ = masses
         finite = np.isfinite(values)
         if not unbounded or not finite.any():
             return cls(values)

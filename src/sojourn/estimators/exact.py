@@ -15,9 +15,10 @@ from sojourn.language.intervals import Interval, enclose
 from sojourn.language.operators import apply, evaluate
 from sojourn.language.questions import Question
 from sojourn.language.tree import ONE, UNDEFINED, Expr, Name, Number, Statistic, unknowns
-from sojourn.laws.law import Atoms, Bounded, Law, Masses
+from sojourn.laws.law import Atoms, Bounded, Law, Masses, OutOfRange
 from sojourn.models.model import Model
-from sojourn.statistics.evidence import Value
+from sojourn.statistics.evidence import Magnitude, Value
+from sojourn.wide import Wide
 
 _U: Expr = Name("u")
 _V: Expr = Name("v")
@@ -27,13 +28,13 @@ _W: Expr = Name("w")
 def combine(expr: Expr, parts: dict[Expr, Bounded]) -> Bounded:
     """`expr` of values that each carry an error."""
     value = float(evaluate(expr, {name: part.value for name, part in parts.items()}))
+    method = max((part.method for part in parts.values()), default="")
     if not math.isfinite(value) or not any(part.error for part in parts.values()):
-        return Bounded(value)
-    low, high = enclose(
-        expr, {k: Interval(x - error, x + error) for k, (x, error) in parts.items()}
-    )
+        return Bounded(value, 0.0, method)
+    ranges = {name: Interval(x - error, x + error) for name, (x, error, _) in parts.items()}
+    low, high = enclose(expr, ranges)
     error = float(np.fmax(high - value, value - low))
-    return Bounded(value, error if error >= 0 else math.inf)
+    return Bounded(value, error if error >= 0 else math.inf, method)
 
 
 class Solver:
@@ -75,15 +76,41 @@ class Solver:
                 return Bounded(math.inf)
             raise Meaningless("a mean is infinite, so the covariance is undefined")
         deviations = [apply("-", f, mean) for f, mean in zip(factors, means, strict=True)]
-        value, error = self.mean(apply("*", *deviations), given)
-        return Bounded(0.0, error) if abs(value) <= error else Bounded(value, error)
+        if not math.prod(map(abs, means)) < 1e300:
+            raise OutOfRange(Wide.of(math.inf))
+        moment = self.mean(apply("*", *deviations), given)
+        return moment._replace(value=0.0) if abs(moment.value) <= moment.error else moment
 
     def statistic(self, statistic: Statistic) -> Bounded:
+        """Raises `OutOfRange` only with the value of the statistic itself."""
+        try:
+            return self._in_floats(statistic)
+        except OutOfRange as part:
+            if statistic.kind not in ("P", "E", "Var", "SD"):
+                raise Unsupported(str(part)) from None
+
+        def moment(*factors: Expr) -> Wide:
+            try:
+                f = apply("if", statistic.given, apply("*", 1, *factors), 0)
+                return Wide.of(self._expectation(f).value)
+            except OutOfRange as part:
+                return part.value
+
+        u = statistic.args[0]
+        value = moment(u) / moment()
+        if statistic.kind in ("Var", "SD"):
+            value = moment(u, u) / moment() - value * value
+            value = abs(value).sqrt() if statistic.kind == "SD" else value
+        if not value.fits:
+            raise OutOfRange(value)
+        return Bounded(float(value.floats()))
+
+    def _in_floats(self, statistic: Statistic) -> Bounded:
         u, v, given = statistic.args[0], statistic.args[-1], statistic.given
         match statistic.kind:
             case "P":
-                value, error = self.mean(u, given)
-                return Bounded(min(max(value, 0.0), 1.0), error)
+                chance = self.mean(u, given)
+                return chance._replace(value=min(max(chance.value, 0.0), 1.0))
             case "Var" | "Cov":
                 return self.central(given, u, v)
             case "SD":
@@ -112,13 +139,16 @@ class Solver:
             raise Meaningless("its condition has probability 0")
         if masses.probabilities[defined].sum() + masses.rest < chance * (1 - 1e-9):
             raise Meaningless(UNDEFINED_DRAWS)
-        probabilities = masses.probabilities[defined] / chance
-        return Masses(masses.values[defined], probabilities, masses.unbounded, masses.rest / chance)
+        return masses._replace(
+            values=masses.values[defined],
+            probabilities=masses.probabilities[defined] / chance,
+            rest=masses.rest / chance,
+        )
 
     def quantile(self, v: Expr, q: float, given: Expr) -> float:
         """The least x with P(v <= x) >= q."""
         with suppress(Unsupported):
-            values, probabilities, _, rest = self.masses(v, given)
+            values, probabilities, _, rest, _ = self.masses(v, given)
             reached = np.cumsum(probabilities) >= q * (1 - 1e-13)
             if reached.any() and (rest == 0 or math.isfinite(values[reached][0])):
                 return float(values[reached][0])
@@ -149,7 +179,7 @@ class Solver:
         model, freed = self.model.conditioned(question)
         return self if model is self.model else Solver(model), freed
 
-    def law(self, question: Question) -> tuple[Bins, list[float]]:
+    def law(self, question: Question) -> tuple[Bins, list[Value]]:
         solver, freed = self._solver_for(question)
         (statistic,) = freed.statistics
         masses = solver.masses(statistic.args[0], statistic.given)
@@ -157,20 +187,25 @@ class Solver:
         rows: Array = np.bincount(bins.locate(masses.values), masses.probabilities, len(bins))
         if masses.rest:
             rows[bins.locate(np.array(np.finfo(float).max))] += masses.rest
-        return bins, rows.tolist()
+        return bins, [Value(p, p * masses.worst.error, masses.worst.method) for p in rows.tolist()]
 
     def answer(self, question: Question) -> Answer:
         if question.kind == "law":
             bins, rows = self.law(question)
             labels = bins.labels(question.statistics[0].args[0], self.model.signature)
-            return {label: Value(row) for label, row in zip(labels, rows, strict=True)}
+            return dict(zip(labels, rows, strict=True))
         solver, freed = self._solver_for(question)
-        parts: dict[Expr, Bounded] = {each: solver.statistic(each) for each in freed.statistics}
+        try:
+            parts: dict[Expr, Bounded] = {s: solver.statistic(s) for s in freed.statistics}
+        except OutOfRange as far:
+            if question.kind is None:
+                raise
+            return {None: Magnitude(bool(far.value.data.real < 0), far.value.log10())}
         parts |= {fact: solver.model.fact(fact) for fact in freed.facts}
-        value, error = combine(freed.expr, parts)
-        if math.isnan(value):
+        answer = combine(freed.expr, parts)
+        if math.isnan(answer.value):
             raise Meaningless("the arithmetic is undefined, as 0/0 and inf - inf are")
-        return {None: Value(value, error)}
+        return {None: Value(*answer)}
 
     def sd(self, question: Question) -> float | None:
         """The sd of what a simulation averages: a draw, or half a product of two differences."""
@@ -180,13 +215,15 @@ class Solver:
             solver, freed = self._solver_for(question)
             (statistic,) = freed.statistics
             u, v, given = statistic.args[0], statistic.args[-1], statistic.given
-            variance, error = solver.central(given, u, u)
+            variance, error, _ = solver.central(given, u, u)
             if question.kind != "E":
                 fourth = solver.central(given, u, u, v, v)
                 product = variance * solver.central(given, v, v).value
                 variance, error = (fourth.value + product) / 2, fourth.error
             # A variance lost in rounding is 0 only if the rounding is small beside the answer.
-            if error <= 0.01 * variance or error <= 1e-12 * solver.mean(u, given).value ** 2:
+            if error <= 0.01 * variance or math.sqrt(error) <= 1e-6 * abs(
+                solver.mean(u, given).value
+            ):
                 return math.sqrt(variance)
         return None
 

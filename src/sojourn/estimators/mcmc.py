@@ -61,7 +61,7 @@ class MCMC(Estimator):
             )
 
     def check(self, model: Model, question: Question) -> None:
-        if Fact("acceptance") in question.facts and model.direct_sampler() is None:
+        if Fact("acceptance") in question.facts and not model.proposes:
             raise Unsupported("acceptance belongs to a target's sampler")
         question = replace(question, expr=substitute(question.expr, _ACCEPTANCE))
         if question.facts:
@@ -69,7 +69,7 @@ class MCMC(Estimator):
         if not question.long_run:
             raise Unsupported("mcmc answers only long-run questions, in a bare X")
         check_smooth(question)
-        if (count := len(model.recurrence().anchors)) > 1:
+        if (count := model.ends()) > 1:
             raise Unsupported(
                 f"the chain may end in any of {count} closed classes, and one run sees only one"
             )
@@ -113,7 +113,8 @@ class MCMC(Estimator):
         while len(ids := walker.ids):
             view = walker.advance()
             job.report(float(min(view.now.min() / times[-1], 1.0)))
-            columns = {key: np.broadcast_to(rows, view.shape) for key, rows in view.tile.items()}
+            whole = {key: rows for key, rows in view.tile.items() if rows.ndim == 2}
+            columns = {key: np.broadcast_to(rows, view.shape) for key, rows in whole.items()}
             for key, rows in columns.items():
                 if key not in kept and key != "t":
                     kept[key] = np.empty((self.chains, self.draws), rows.dtype)

@@ -14,7 +14,7 @@ from sojourn.estimators.smooth import check_smooth
 from sojourn.estimators.tallies import MAX_KEPT, tally_for
 from sojourn.language.operators import lookup, substitute
 from sojourn.language.questions import Question
-from sojourn.language.tree import At, Expr, Hit, X
+from sojourn.language.tree import At, Expr, Hit, X, unknowns
 from sojourn.models.model import Model
 from sojourn.paths.simulation import Draws, check_watchable, simulate
 from sojourn.settings import Int
@@ -86,10 +86,12 @@ class MonteCarlo(Estimator):
         recurrence = model.recurrence()
         if not recurrence.absorbing.all():
             return regenerate(job, questions, recurrence, lambda: self._blocks(job), self.max_steps)
-        end = At(X, Hit(lookup(X, dict.fromkeys(recurrence.anchors, 1.0))))
+        end = Hit(lookup(X, dict.fromkeys(recurrence.anchors, 1.0)))
 
         def absorbed(exprs: Sequence[Expr], streams: Streams) -> dict[Expr, Draws]:
-            finals = {expr: substitute(expr, {X: end}) for expr in exprs}
+            finals = {
+                x: substitute(x, {name: At(name, end) for name in unknowns(x)}) for x in exprs
+            }
             draws = simulate(model, list(finals.values()), streams, self.max_steps)
             return {expr: draws[final] for expr, final in finals.items()}
 

@@ -40,7 +40,7 @@ class Cell:
 
     id: str
     config: dict[str, Any]
-    settings: dict[str, Settings]
+    settings: dict[str, Any]
     study: Study
     estimator: Estimator
     questions: list[tuple[str, Question]]
@@ -99,7 +99,7 @@ class CellBuilder:
             values = {
                 key: value for key, value in block.items() if key != "kind" or group == "seeds"
             }
-            for key in kind.sources if issubclass(kind, Model) else ():
+            for key in kind.files if issubclass(kind, Model) else ():
                 if isinstance(values.get(key), str):
                     values[key] = str(self.locate(values[key]))
             with using(params):
@@ -119,8 +119,6 @@ class CellBuilder:
         model, estimator = settings["model"], settings["estimator"]
         sampler: Sampler | None = settings.get("sampler") if isinstance(model, Target) else None
         study = self._once([id(model), id(sampler), params], lambda: Study(model, params, sampler))
-        if not config["ask"]:
-            raise InputError("nothing is asked; add a question, as in --ask 'law(X(10))'")
         questions = []
         for name, text in config["ask"].items():
             with blame(f"ask.{name}" if name != text else "ask", text):

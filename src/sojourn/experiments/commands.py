@@ -5,12 +5,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from sojourn.description import Description
 from sojourn.experiments.judging import Judgement, judge
 from sojourn.experiments.plans import make_plan
-from sojourn.experiments.results import to_table
+from sojourn.experiments.results import as_text, to_table
 from sojourn.experiments.runner import execute
 from sojourn.experiments.store import Store
 from sojourn.statistics.verdicts import Standard
+from sojourn.streams.sfc64 import digest
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -61,6 +63,26 @@ def run(
     command = ["sojourn.run", *(str(each) for each in arguments if not isinstance(each, Mapping))]
     command += [word for question in questions for word in ("--ask", question)]
     return _frame(to_table(execute(plan, Store(out) if out else None, command).rows))
+
+
+def descriptions(
+    arguments: Sequence[str], config_dirs: Sequence[str]
+) -> tuple[list[tuple[dict[str, Any], Description]], list[str]]:
+    """Each model of an experiment, with the settings that tell it from the others; and notices."""
+    plan = make_plan(*split_arguments(arguments), (), config_dirs, asking=False)
+    entries = {digest(e.cell.study.identity): e for e in plan.entries.values()}.values()
+    keys = dict.fromkeys(
+        key for e in entries for key in e.labels if not key.startswith("estimator")
+    )
+    varied = [key for key in keys if len({e.labels.get(key) for e in entries}) > 1]
+    found = [
+        (
+            {key: as_text(e.labels[key]) for key in varied if e.labels.get(key) is not None},
+            Description(e.cell.settings["model"], e.cell.settings.get("sampler")),
+        )
+        for e in entries
+    ]
+    return found, list(plan.notices)
 
 
 def load(folder: str | Path) -> "pd.DataFrame":

@@ -98,8 +98,9 @@ def make_plan(
     overrides: Sequence[str] = (),
     ask: Sequence[str] = (),
     config_dirs: Sequence[str | Path] = (),
+    asking: bool = True,
 ) -> Plan:
-    """Raises `InputError` if anything at all in the experiment is wrong."""
+    """Raises `InputError` if anything is wrong. Unless it is `asking`, questions are left out."""
     if isinstance(experiment, str | Path):
         path = Path(experiment)
         document, folder, name = read_document(path), path.parent, path.stem
@@ -107,7 +108,7 @@ def make_plan(
         document, folder, name = _as_plain(experiment or {}), Path(), None
     parsed = [Override("ask", [list(ask)])] * bool(ask) + [*map(parse_override, overrides)]
     names = [name, document.get("name"), *(each.values[0] for each in parsed if each.key == "name")]
-    planner = _Planner(Options([Path(each) for each in config_dirs]))
+    planner = _Planner(Options([Path(each) for each in config_dirs]), asking)
     for assignments in points(document, folder, parsed, planner.options):
         planner.add(assignments)
     plan = planner.finish()
@@ -135,8 +136,8 @@ def _as_plain(value: Any) -> Any:
 
 
 class _Planner:
-    def __init__(self, options: Options) -> None:
-        self.options, self.plan = options, Plan("")
+    def __init__(self, options: Options, asking: bool) -> None:
+        self.options, self.asking, self.plan = options, asking, Plan("")
         self.builder = CellBuilder(self.plan.inputs.__getitem__)
         self._stored: dict[Path, str] = {}
         self._applied: set[str] = set()
@@ -186,7 +187,7 @@ class _Planner:
                 if not number(str(where), params):
                     return
         kind = class_of("model", config["model"])
-        for key in kind.sources if issubclass(kind, Model) else ():
+        for key in kind.files if issubclass(kind, Model) else ():
             if isinstance(written := config["model"].get(key), str):
                 with blame(f"model.{key}", written):
                     folder = layers.folders.get(f"model.{key}") or layers.folders["model"]
@@ -194,7 +195,11 @@ class _Planner:
         seeds = self.builder.settings("seeds", config.pop("seeds"), params).listed()
         if not issubclass(kind, Target):
             del config["sampler"], layers.names["sampler"]
+        if not self.asking:
+            config |= {"ask": {}, "expect": {}}
         cell = self.builder.build(config)
+        if self.asking and not cell.questions:
+            raise InputError("nothing is asked; add a question, as in --ask 'law(X(10))'")
         labels = {group: layers.names.get(group) for group in GROUPS[:3]}
         labels |= {f"params.{k}": v for k, v in params.items() if not isinstance(v, tuple)}
         for each in swept:

@@ -13,6 +13,8 @@ from sojourn.errors import InputError, suggest
 
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*(%|/\s*\d+)?")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?\s*%?")
+_SHEET_ERROR = re.compile(r"#(N/A|NAME\?|[A-Z/0]+!)")
+MARGIN = re.compile(r"((grand|row|column) )?(totals?|sum|all):?", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
@@ -43,17 +45,37 @@ def read_text(path: Path) -> str:
         raise InputError("the file is not UTF-8 text; save it as UTF-8") from None
 
 
-def read_rows(path: Path) -> list[Row]:
+def read_rows(path: Path, comments: str = "#") -> list[Row]:
     """The rows that are not blank or comments, with the space around each cell removed."""
     if path.suffix.lower() in (".xlsx", ".xlsm"):
         table = _sheet(path)
     else:
-        lines = read_text(path).splitlines()
-        table = _split(["" if re.match(r"\s*#(?![,;\t])", line) else line for line in lines])
+        table = _split(_uncommented(read_text(path), comments))
     rows = [Row(line, [cell.strip() for cell in cells]) for line, cells in enumerate(table, 1)]
     if not (rows := [row for row in rows if row.filled]):
         raise InputError("the file is empty")
     return rows
+
+
+def _uncommented(text: str, marks: str) -> list[str]:
+    """The lines, with comments blank. A label such as #1, or a spreadsheet's #N/A, is none."""
+    lines = text.splitlines()
+    if not any(mark in text for mark in marks):
+        return lines
+    word = re.compile(rf"[{marks}][^\s,;|]+")
+    marked = [line.lstrip().startswith(tuple(marks)) for line in lines]
+    labels = {
+        w
+        for line, is_marked in zip(lines, marked, strict=True)
+        if not is_marked
+        for w in word.findall(line)
+    }
+    for k in np.flatnonzero(marked):
+        first = word.match(line := lines[k].lstrip())
+        corner = line[1:2] in (",", ";") or (line[1:2] == "\t" and not any(lines[:k]))
+        if not corner and not (first and (first[0] in labels or _SHEET_ERROR.match(first[0]))):
+            lines[k] = ""
+    return lines
 
 
 def _sheet(path: Path) -> list[list[str]]:
@@ -74,7 +96,7 @@ def _split(lines: list[str]) -> list[list[str]]:
     """Split at the first separator that most lines have. Commas come late: they may be decimal."""
     if lines and re.fullmatch("sep=.", lines[0]):  # Excel's hint.
         lines = ["", *lines[1:]]
-    bare = [re.sub(r'"[^"]*"', "x", line) for line in lines if line.strip()]
+    bare = [re.sub(r'"[^"]*"', "x", line) for line in lines[:5000] if line.strip()]
     counts = {mark: sum(mark in line for line in bare) for mark in "\t;|,"}
     separator = next((m for m, n in counts.items() if n > 0.5 * len(bare) or n > 2), None)
     if separator is None and counts[","] > 1:
@@ -82,7 +104,11 @@ def _split(lines: list[str]) -> list[list[str]]:
     if separator is None:
         lines = [line.strip().replace("\t", " ") for line in lines]
     try:
-        return list(csv.reader(lines, delimiter=separator or " ", skipinitialspace=True))
+        return list(
+            csv.reader(
+                (f"{line}\n" for line in lines), delimiter=separator or " ", skipinitialspace=True
+            )
+        )
     except csv.Error as error:
         raise InputError(f"it cannot be read as a table: {error}") from None
 
@@ -93,13 +119,18 @@ def is_number(cell: str) -> bool:
 
 def as_numbers(cells: Sequence[str]) -> Array | list[str]:
     """The cells as floats, empty ones as 0; or, if any needs more than that, as expressions."""
+    if (numbers := _floats([cell or "0" for cell in cells])) is not None:
+        return numbers
+    texts = [cell if cell.strip("-\N{EN DASH}") else "0" for cell in with_decimal_points(cells)]
+    return texts if (numbers := _floats(texts)) is None else numbers
+
+
+def _floats(cells: list[str]) -> Array | None:
     try:
-        numbers = np.array([cell or "0" for cell in cells], float)
-        if np.isfinite(numbers).all():
-            return numbers
+        numbers = np.array(cells, float)
     except ValueError:
-        pass
-    return [cell if cell.strip("-\N{EN DASH}") else "0" for cell in with_decimal_points(cells)]
+        return None
+    return numbers if np.isfinite(numbers).all() else None
 
 
 def with_decimal_points(cells: Sequence[str]) -> list[str]:

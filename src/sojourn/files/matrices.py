@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from sojourn.errors import InputError
-from sojourn.files.grid import Row, as_numbers, is_number, read_bytes, read_rows
+from sojourn.files.grid import MARGIN, Row, as_numbers, is_number, read_bytes, read_rows
 
 
 class Table(NamedTuple):
@@ -24,14 +24,42 @@ def read_matrix(path: Path, size: int | None = None) -> Table:
     """The table in `path`. `size`, the number of states, settles an ambiguous layout."""
     if path.suffix.lower() in (".npy", ".npz", ".mtx"):
         return Table(_read_array(path))
-    rows = _body(read_rows(path))
+    rows = _without_asides(_body(read_rows(path)))
     has_header, has_labels = _layout(rows, size)
     header = rows.pop(0).cells[has_labels:] if has_header else None
     numbers = as_numbers([cell for row in rows for cell in row.cells[has_labels:]])
     width = len(numbers) // len(rows)
     entries = [numbers[start : start + width] for start in range(0, len(numbers), width)]
     labels = [row.cells[0] for row in rows] if has_labels else None
-    return Table(np.array(entries) if isinstance(numbers, np.ndarray) else entries, labels, header)
+    if not isinstance(numbers, np.ndarray):
+        return Table(entries, labels, header)
+    return _without_margins(Table(np.array(entries), labels, header))
+
+
+def _without_margins(table: Table) -> Table:
+    """A last row or column that is headed Total, and is one, is no state."""
+    for _ in range(2):
+        entries, rows, columns = table
+        adds_up = np.allclose(entries[:-1].sum(axis=0), entries[-1], rtol=1e-3, atol=1e-3)
+        if rows and MARGIN.fullmatch(rows[-1]) and adds_up:
+            entries, rows = entries[:-1], rows[:-1]
+        table = Table(entries.T, columns, rows)
+    return table
+
+
+def _without_asides(rows: list[Row]) -> list[Row]:
+    """The row labels first, wherever they stood, and no column of remarks."""
+    header, *body = (row.cells for row in rows)
+    if not body:
+        return rows
+    columns = list(zip(*body, strict=True))
+    wordy = [k for k, cells in enumerate(columns) if any(cells) and not any(map(is_number, cells))]
+    labels = next((k for k in wordy if len({*columns[k]} & {*header}) > len(body) / 2), None)
+    if labels is None:
+        return rows
+    remarks = {k for k in wordy if header[k] not in columns[labels]}
+    kept = [labels, *(k for k in range(len(header)) if k not in {labels, *remarks})]
+    return [Row(line, [cells[k] for k in kept]) for line, cells in rows]
 
 
 def _read_array(path: Path) -> Any:
@@ -69,7 +97,13 @@ def _body(rows: list[Row]) -> list[Row]:
         alone = wordy and row.filled == 1 and (width > 2 or len(row.cells) < width)
         return len(rows) > 1 and (alone or (wordy and len(row.cells) < width - 1))
 
-    while is_caption(rows[0]):
+    def is_banner(row: Row, below: Row) -> bool:
+        """A heading such as "From, To" over the real one."""
+        return row.filled < min(below.filled, width - 1) and not any(
+            map(is_number, row.cells + below.cells)
+        )
+
+    while is_caption(rows[0]) or (len(rows) > width and is_banner(*rows[:2])):
         rows = rows[1:]
     while is_caption(rows[-1]) and rows[-1].cells[0] not in rows[0].cells[1:]:
         rows = rows[:-1]

@@ -4,7 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 from sojourn.errors import InputError
-from sojourn.files.grid import is_number, read_rows, with_decimal_points
+from sojourn.files.grid import MARGIN, is_number, read_rows, with_decimal_points
 
 
 def read_columns(path: Path) -> dict[str, list[str]]:
@@ -19,6 +19,8 @@ def read_columns(path: Path) -> dict[str, list[str]]:
         raise InputError(f"line {line} must name the columns, with the values below it")
     if len(set(names)) < len(names):
         raise InputError(f"two columns are headed {Counter(names).most_common(1)[0][0]}")
+    if len(rows) > 1 and any(cell and MARGIN.fullmatch(cell) for cell in rows[-1].cells):
+        raise InputError(f"line {rows[-1].line} looks like a row of totals; delete it")
     for line, cells in rows:
         if any(
             cell and not name

@@ -7,7 +7,9 @@ from functools import reduce
 from itertools import pairwise
 
 import numpy as np
+from numpy.polynomial.polynomial import polyadd, polymul
 
+from sojourn.arrays import Array
 from sojourn.errors import InputError, Unsupported
 from sojourn.language.intervals import Interval, enclose
 from sojourn.language.operators import COMPARISONS, apply, rewrite, substitute, tabulate
@@ -257,6 +259,29 @@ def exponential(f: Expr) -> tuple[float, float] | None:
                     *((c**k, r * k) for (c, r), k in zip(forms, signs, strict=True)), strict=True
                 )
                 return math.prod(scales), sum(rates)
+    return None
+
+
+def rational(f: Expr, x: Expr) -> tuple[Array, Array] | None:
+    """The ascending coefficients of a numerator and a denominator, if `f` is such a ratio."""
+    if f == x or isinstance(f, Number):
+        return np.array([f.value] if isinstance(f, Number) else [0.0, 1.0]), np.ones(1)
+    match f:
+        case Apply("^", (base, Number(k))) if k and abs(k) in range(MAX_DEGREE + 1):
+            power = Apply("*", (base,) * int(abs(k)))
+            return rational(power if k > 0 else Apply("/", (ONE, power)), x)
+        case Apply("neg", (y,)):
+            return rational(Apply("-", (ZERO, y)), x)
+        case Apply("+" | "-" | "*" | "/" as op, args):
+            forms = [form for arg in args if (form := rational(arg, x))]
+            if len(forms) < len(args) or sum(len(p) + len(q) - 2 for p, q in forms) > 16:
+                return None
+            (p, q), *others = forms
+            for r, s in others:
+                r, s = (s, r) if op == "/" else (-r, s) if op == "-" else (r, s)
+                top: Array = polymul(p, r) if op in "*/" else polyadd(polymul(p, s), polymul(r, q))
+                p, q = top, polymul(q, s)
+            return p, q
     return None
 
 

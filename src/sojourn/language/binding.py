@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from sojourn.errors import InputError, suggest
 from sojourn.language.operators import ARITY, apply
-from sojourn.language.parser import Call, Each, Members, parse
+from sojourn.language.parser import Call, Coordinate, Each, Members, parse
 from sojourn.language.scope import Params, Signature, plain
 from sojourn.language.tree import ONE, ZERO, Apply, At, Expr, Label, Name, Number, X
 
@@ -28,6 +28,13 @@ def decimal_range(start: float, stop: float, step: float, limit: int) -> list[fl
 
 
 @dataclass(frozen=True)
+class Vector(Expr):
+    """A vector state. It is gone once a coordinate or a norm has been taken."""
+
+    items: tuple[Expr, ...]
+
+
+@dataclass(frozen=True)
 class Binder:
     """Binds an expression in `params` and the `free` names, which stay in it as unknowns."""
 
@@ -38,10 +45,18 @@ class Binder:
 
     def numeric(self, node: Expr) -> Expr:
         """`node` bound, where text would make no sense."""
-        bound = self.bind(node)
+        return self.scalar(self.bind(node))
+
+    def scalar(self, bound: Expr) -> Expr:
+        if isinstance(bound, Vector):
+            raise InputError("X is a vector; take a coordinate such as X[0], or norm(X)")
         if self.is_text(bound):
             self.refuse_text(bound)
         return bound
+
+    def items(self, bound: Expr) -> tuple[Expr, ...]:
+        """A number counts as a vector of one coordinate."""
+        return bound.items if isinstance(bound, Vector) else (self.scalar(bound),)
 
     def constant(self, node: Expr, what: str) -> float:
         bound = self.numeric(node)
@@ -60,6 +75,11 @@ class Binder:
                 return self.name(name)
             case Call():
                 return self.call(node)
+            case Coordinate(vector, index):
+                items, k = self.items(self.bind(vector)), self.constant(index, "a coordinate")
+                if k not in range(len(items)):
+                    raise InputError(f"the coordinates run from 0 to {len(items) - 1}, not {k:g}")
+                return items[int(k)]
             case Each() | Members():
                 raise InputError("`for` belongs at the end of a question, or in sum() or prod()")
             case Apply("if", (test, yes, no)):
@@ -75,7 +95,11 @@ class Binder:
             case Apply("==" | "!=" as op, (left, right)):
                 return self.equality(op, self.bind(left), self.bind(right))
             case Apply(op, args):
-                return apply(op, *map(self.numeric, args))
+                bound = [self.bind(arg) for arg in args]
+                if op in ("+", "-") and all(isinstance(each, Vector) for each in bound):
+                    columns = zip(*map(self.items, bound), strict=True)
+                    return Vector(tuple(apply(op, *column) for column in columns))
+                return apply(op, *map(self.scalar, bound))
         return node
 
     def name(self, name: str) -> Expr:
@@ -83,6 +107,8 @@ class Binder:
         if name in self.free:
             if name in self.params:
                 raise InputError(f"the param {name} hides the variable {name}; rename the param")
+            if name == "X" and self.signature and self.signature.dimension:
+                return Vector(self.signature.coordinates)
             return definitions.get(name, Name(name))
         value = self.params.get(name, CONSTANTS.get(name))
         if isinstance(value, tuple):
@@ -98,7 +124,7 @@ class Binder:
         raise InputError(f"unknown name {name}; {hint}")
 
     def functions(self) -> list[str]:
-        return [*ARITY, "min", "max", "sum", "prod"]
+        return [*ARITY, "min", "max", "sum", "prod", "norm"]
 
     def call(self, call: Call) -> Expr:
         name = call.function
@@ -111,6 +137,10 @@ class Binder:
                     terms = (binder.numeric(each.body) for _, binder in self.each(each))
                     return apply("+", ZERO, *terms) if name == "sum" else apply("*", ONE, *terms)
             raise InputError(f"write it as in {name}(k^2 for k in range(1, 11))")
+        if name == "norm":
+            first, *rest = items = self.items(self.bind(self.arguments(call, 1)[0]))
+            squares = (apply("^", item, 2) for item in items)
+            return apply("sqrt", apply("+", *squares)) if rest else apply("abs", first)
         if name in ("min", "max"):
             return apply(name, *map(self.numeric, self.arguments(call, max(len(call.args), 2))))
         if name not in ARITY:
@@ -145,6 +175,9 @@ class Binder:
                 return list(map(Number, decimal_range(start, stop, step, MAX_TERMS)))
             case Name(name) if isinstance(column := self.params.get(name), tuple):
                 return list(map(Number, column))
+            case Name(name) if name not in self.params:
+                columns = (key for key, value in self.params.items() if isinstance(value, tuple))
+                raise InputError(f"data has no column of numbers {name}; {suggest(name, columns)}")
         raise InputError("after `in` comes {a, b}, range(start, stop) or a column of data")
 
     def each(self, each: Each) -> Iterator[tuple[float | str, "Binder"]]:
@@ -172,6 +205,12 @@ class Binder:
     def equality(self, op: str, left: Expr, right: Expr) -> Expr:
         if isinstance(left, Number | Label):
             left, right = right, left
+        if isinstance(left, Vector) and (isinstance(right, Vector) or right == ZERO):
+            others = right.items if isinstance(right, Vector) else (ZERO,) * len(left.items)
+            tests = (apply(op, *pair) for pair in zip(left.items, others, strict=True))
+            return apply("and" if op == "==" else "or", *tests)
+        for vector in (side for side in (left, right) if isinstance(side, Vector)):
+            self.scalar(vector)
         if self.signature and is_state(left) and isinstance(right, Number | Label):
             return apply(op, left, self.signature.state(right))
         if isinstance(left, Number | Label) and isinstance(right, Number | Label):

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.language.operators import OPERATORS, holds, multiply
-from sojourn.language.tree import Apply, Expr, Number
+from sojourn.language.operators import OPERATORS, PMFS, holds, multiply
+from sojourn.language.tree import Apply, Expr, Number, Table
 
 
 class Interval(NamedTuple):
@@ -100,10 +100,12 @@ def _remainder(x: Interval, y: Interval) -> Interval:
     return select(one_turn, Interval(x.low % y.low, x.high % y.low), whole)
 
 
-def _lookup(x: Interval, *pairs: Interval) -> Interval:
-    values = [0.0, *(value.low for value in pairs[1::2])]
-    beyond = (x.low > pairs[-2].low) | (x.high < pairs[0].low)
-    return select(beyond, Interval(0.0, 0.0), Interval(min(values), max(values)))
+def _lookup(x: Interval, table: Table) -> Interval:
+    keys, values = table.rows
+    beyond = (x.low > keys[-1]) | (x.high < keys[0])
+    some = Interval(min(values.min(), 0.0), max(values.max(), 0.0))
+    value = OPERATORS["lookup"](x.low, table.rows)
+    return select(x.known | beyond, Interval(value, value), some)
 
 
 def _choice(test: Interval, yes: Interval, no: Interval) -> Interval:
@@ -139,7 +141,7 @@ _RULES: dict[str, Callable[..., Interval]] = {
     "cos": _wave("cos", 0.0),
     "tan": lambda x: select(_passes(x, math.pi / 2, math.pi), UNKNOWN, _increasing("tan")(x)),
     "comb": lambda n, k: UNKNOWN,
-    "lookup": _lookup,
+    **dict.fromkeys(PMFS, lambda *_: UNKNOWN),
     "<": lambda x, y: _event(x.high < y.low, x.low >= y.high),
     "<=": lambda x, y: _event(x.high <= y.low, x.low > y.high),
     ">": lambda x, y: _RULES["<"](y, x),
@@ -152,7 +154,7 @@ _RULES: dict[str, Callable[..., Interval]] = {
     "if": _choice,
 }
 # These rules are loose even where every argument is known.
-_LOOSE = {"gamma", "lgamma", "factorial", "comb", "lookup", "^", "/", "%", "sin", "cos", "tan"}
+_LOOSE = {"gamma", "lgamma", "factorial", "comb", *PMFS, "^", "/", "%", "sin", "cos", "tan"}
 
 
 def enclose(expr: Expr, bounds: Mapping[Expr, Interval]) -> Interval:
@@ -162,6 +164,8 @@ def enclose(expr: Expr, bounds: Mapping[Expr, Interval]) -> Interval:
         if not isinstance(node, Apply):
             low, high = (node.value,) * 2 if isinstance(node, Number) else bounds.get(node, UNKNOWN)
             return Interval(np.asarray(low, float), np.asarray(high, float))
+        if isinstance(table := node.args[-1], Table):
+            return _lookup(visit(node.args[0]), table)
         args = [visit(arg) for arg in node.args]
         result = _RULES[node.op](*args)
         if node.op in _LOOSE:

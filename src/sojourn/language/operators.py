@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from sojourn.arrays import Array
-from sojourn.language.tree import ONE, ZERO, Apply, Expr, Number
+from sojourn.language.tree import ONE, ZERO, Apply, Expr, Number, Table
 
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 LOGIC = ("and", "or", "not")
@@ -33,17 +33,30 @@ def _comb(n: Any, k: Any) -> Any:
     return np.where((n % 1 == 0) & (k % 1 == 0), np.rint(value), value)
 
 
-def _lookup(x: Any, *pairs: Any) -> Any:
-    """The value paired with the key `x`, or 0. Keys ascend, and alternate with their values."""
-    keys, values = np.array(pairs[::2]), np.array(pairs[1::2])
+def _lookup(x: Any, table: Array) -> Any:
+    """The value paired with the key `x`, or 0."""
+    keys, values = table
     place = np.minimum(np.searchsorted(keys, x), len(keys) - 1)
     return np.where(keys[place] == x, values[place], 0.0)
+
+
+def _pmf(law: str) -> Callable[..., Any]:
+    """Products of comb() and powers overflow long before the probabilities that they make."""
+
+    def pmf(*args: Any) -> Any:
+        from scipy import stats
+
+        return getattr(stats, law).pmf(*args)
+
+    return pmf
 
 
 # Functions that users may call, with the number of their arguments.
 ARITY = dict.fromkeys(
     ["abs", "floor", "ceil", "sqrt", "exp", "log", "sin", "cos", "tan", "tanh"], 1
 ) | {"factorial": 1, "gamma": 1, "lgamma": 1, "Phi": 1, "comb": 2}
+PMFS = {"poisson_pmf": 2, "binomial_pmf": 3, "hypergeometric_pmf": 4}
+ARITY |= PMFS
 
 OPERATORS: dict[str, Callable[..., Any]] = {
     "+": lambda *terms: reduce(np.add, terms),
@@ -80,6 +93,9 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "lgamma": special.gammaln,
     "Phi": special.ndtr,
     "comb": _comb,
+    "poisson_pmf": _pmf("poisson"),
+    "binomial_pmf": _pmf("binom"),
+    "hypergeometric_pmf": lambda k, good, bad, n: _pmf("hypergeom")(k, good + bad, good, n),
     "lookup": _lookup,
 }
 
@@ -90,6 +106,8 @@ def evaluate(expr: Expr, values: Mapping[Expr, Any]) -> Array:
     def visit(node: Expr) -> Array:
         if isinstance(node, Number):
             return np.asarray(node.value)
+        if isinstance(node, Table):
+            return node.rows
         if not isinstance(node, Apply):
             return np.asarray(values[node])
         args = map(visit, node.args)
@@ -111,8 +129,8 @@ def is_event(expr: Expr) -> bool:
     match expr:
         case Apply("if", (_, *branches)):
             return all(map(is_event, branches))
-        case Apply("lookup", (_, *pairs)):
-            return all(map(is_event, pairs[1::2]))
+        case Apply("lookup", (_, Table() as table)):
+            return bool(np.isin(table.rows[1], (0, 1)).all())
         case Apply(op, _):
             return op in COMPARISONS or op in LOGIC
     return expr in (ZERO, ONE)
@@ -122,7 +140,7 @@ def apply(op: str, *args: Expr | float) -> Expr:
     """`op` applied to `args`, with whatever is constant worked out."""
     nodes = tuple(arg if isinstance(arg, Expr) else Number(arg) for arg in args)
     known = [bool(holds(node.value)) for node in nodes if isinstance(node, Number)]
-    if len(known) == len(nodes):
+    if all(isinstance(node, Number | Table) for node in nodes):
         return Number(float(evaluate(Apply(op, nodes), {})))
     if op == "if" and isinstance(nodes[0], Number):
         return nodes[1] if known[0] else nodes[2]
@@ -142,7 +160,8 @@ def apply(op: str, *args: Expr | float) -> Expr:
 
 def lookup(x: Expr, table: Mapping[float, float]) -> Expr:
     """The entry of `table` for `x`, or 0 if it has none."""
-    return apply("lookup", x, *(item for pair in sorted(table.items()) for item in pair))
+    rows = np.array([list(table), list(table.values())], "<f8")
+    return apply("lookup", x, Table(rows[:, np.argsort(rows[0])].tobytes()))
 
 
 def rewrite(expr: Expr, change: Callable[[Expr], Expr | None]) -> Expr:

@@ -35,7 +35,7 @@ _HINTS = {
     '"': "close the quote",
     "'": "close the quote",
     ",": "decimals take a point, and commas only separate arguments",
-    "[": "states here are single values, so use round brackets",
+    "[": "square brackets only pick a coordinate, as in X[0]; otherwise use round ones",
 } | dict.fromkeys(
     "\N{LEFT DOUBLE QUOTATION MARK}\N{LEFT SINGLE QUOTATION MARK}", "use plain quotes"
 )
@@ -49,6 +49,14 @@ class Call(Expr):
     args: tuple[Expr, ...]
     keywords: tuple[tuple[str, Expr], ...] = ()
     given: Expr | None = None
+
+
+@dataclass(frozen=True)
+class Coordinate(Expr):
+    """`vector[index]`."""
+
+    vector: Expr
+    index: Expr
 
 
 @dataclass(frozen=True)
@@ -216,7 +224,7 @@ class _Parser:
                 return Label(self.take()[1:-1])
             case "name":
                 name = self.take()
-                return self.call(name) if self.accept("(") else Name(name)
+                return self.named(name)
         if self.accept("-"):
             return Apply("neg", (self.expression(_SIGN),))
         if self.accept("+"):
@@ -228,6 +236,17 @@ class _Parser:
         inner = self.expression()
         self.expect(")")
         return inner
+
+    def named(self, name: str) -> Expr:
+        """A name or a call, perhaps with a coordinate: X[0], X(5)[0] or X[0](5)."""
+        node = self.call(name) if self.accept("(") else Name(name)
+        if not self.accept("["):
+            return node
+        index = self.expression()
+        self.expect("]")
+        if isinstance(node, Name) and self.accept("("):
+            node = self.call(name)
+        return Coordinate(node, index)
 
     def call(self, function: str) -> Expr:
         args, keywords = [self.each()], []

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from sojourn.errors import InputError
 from sojourn.language.algebra import closed_region
-from sojourn.language.binding import Binder
+from sojourn.language.binding import Binder, Vector
 from sojourn.language.operators import apply, is_event
 from sojourn.language.parser import Call, Each, parse
 from sojourn.language.scope import Params, Signature, plain
@@ -19,6 +19,7 @@ from sojourn.language.tree import (
     Extreme,
     Fact,
     Hit,
+    Label,
     LastJump,
     Name,
     NextJump,
@@ -164,8 +165,8 @@ class _QuestionBinder(Binder):
             return Statistic(kind, (self.numeric(first), Number(level)), given)
         bind = {"P": self.event, "law": self.bind}.get(kind, self.numeric)
         args = tuple(map(bind, (first, *rest)))
-        if not unknowns(args[0]) and self.is_text(args[0]):
-            self.refuse_text(args[0])
+        if isinstance(args[0], Label | Vector):
+            self.scalar(args[0])
         return Statistic(kind, args, given)
 
     def fact(self, call: Call) -> Expr:
@@ -191,10 +192,14 @@ class _QuestionBinder(Binder):
         name, keywords = call.function, dict(call.keywords)
         if self.model.clock == "diffusion" and name in ("return_time", "next_jump", "last_jump"):
             raise InputError(f"{name}() is not defined for a diffusion, which makes no jumps")
+        if name in ("next_jump", "last_jump") and ("X" not in self.free or self.model.dimension):
+            raise InputError(f"{name}() needs a state X that is a single value")
         if name in self.free or name in ("next_jump", "last_jump"):
             time = self.time(self.arguments(call, 1)[0])
             if name in self.free:
-                return At(self.name(name), time)
+                if isinstance(state := self.name(name), Vector):
+                    return Vector(tuple(At(item, time) for item in state.items))
+                return At(state, time)
             return NextJump(time) if name == "next_jump" else LastJump(time)
         allowed = {"hit": ["since"], "return_time": []}.get(name, ["since", "until"])
         (f,) = self.arguments(call, 1, allowed)

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Literal, SupportsFloat
 
 from sojourn.errors import InputError, suggest
-from sojourn.language.tree import Expr, Label, Number
+from sojourn.language.tree import Expr, Label, Name, Number, X
 
 Clock = Literal["discrete", "continuous", "diffusion"]
 Params = Mapping[str, float | str | tuple[float, ...]]
@@ -39,7 +39,8 @@ class Signature:
     """All that the language needs to know of a model.
 
     If the states are text, `labels` lists them and X is a position in that list. `definitions`
-    are further observables, each a function of the others.
+    are further observables, each a function of the others. If X is a vector, it has a
+    `dimension`, and the model supplies its `coordinates`.
     """
 
     clock: Clock
@@ -48,6 +49,11 @@ class Signature:
     has_state: Callable[[float], bool] = math.isfinite
     states: str = "numbers"
     definitions: Mapping[str, Expr] = field(default_factory=dict)
+    dimension: int | None = None
+
+    @property
+    def coordinates(self) -> tuple[Expr, ...]:
+        return tuple(Name(f"X[{k}]") for k in range(self.dimension)) if self.dimension else (X,)
 
     @cached_property
     def _positions(self) -> dict[str, int]:

@@ -1,9 +1,14 @@
 """The tree of an expression, whose leaves may be random variables of a path."""
 
+import hashlib
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Self, TypeVar
+
+import numpy as np
+
+from sojourn.arrays import Array
 
 _Node = TypeVar("_Node", bound="Expr")
 
@@ -34,6 +39,20 @@ class Number(Expr):
 
     def __hash__(self) -> int:
         return hash(self.value.hex())
+
+
+@dataclass(frozen=True, repr=False)
+class Table(Expr):
+    """A constant: ascending keys and their values, packed so that a large one hashes quickly."""
+
+    packed: bytes
+
+    @property
+    def rows(self) -> Array:
+        return np.frombuffer(self.packed, "<f8").reshape(2, -1)
+
+    def __repr__(self) -> str:
+        return f"Table({hashlib.sha256(self.packed).hexdigest()})"
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,20 @@ def from_moments(f: Expr, variable: Expr, mean: float, variance: float) -> Bound
 
 
 @dataclass(frozen=True)
+class MomentsOnly(Law):
+    variable: Expr
+    first: float
+    variance: float = math.nan
+
+    def mean(self, f: Expr) -> Bounded:
+        known = from_moments(f, self.variable, self.first, self.variance)
+        if known is None or math.isnan(known.value):
+            moments = "mean is" if math.isnan(self.variance) else "mean and variance are"
+            raise Unsupported(f"of this variable only the {moments} known exactly")
+        return known
+
+
+@dataclass(frozen=True)
 class Counts(Law):
     """`head(n)` gives the probabilities of 0 .. n-1, and that of any larger finite value.
 
@@ -61,7 +75,7 @@ class Counts(Law):
             head, rest = self.head(size)
             with np.errstate(invalid="ignore", over="ignore"):
                 terms = multiply(self._at(f, np.arange(size, dtype=float)), head)
-            value, error = bounded_sum(np.append(terms, at_infinity))
+            value, error, _ = bounded_sum(np.append(terms, at_infinity))
             if math.isnan(value):
                 return Bounded(value)
             if isinstance(far, Number) and math.isfinite(far.value):

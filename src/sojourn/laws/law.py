@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -12,16 +13,33 @@ from sojourn.arrays import Array
 from sojourn.errors import Unsupported
 from sojourn.language.operators import evaluate, multiply
 from sojourn.language.tree import Expr
+from sojourn.wide import Wide
 
 ROUNDING = 1e-14  # The relative error allowed for in each term of a sum that may cancel.
 NEGLIGIBLE = 1e-18
 
 
 class Bounded(NamedTuple):
-    """A value, and how far truncation or cancellation may have moved it."""
+    """A value, and how far cancellation or the approximate `method`, if any, may have moved it."""
 
     value: float
     error: float = 0.0
+    method: str = ""
+
+    def iterated(self, relative: float) -> "Bounded":
+        """With the error of an iterative solver added."""
+        if not relative or not math.isfinite(self.value):
+            return self
+        size = abs(self.value) + self.error / ROUNDING
+        return Bounded(self.value, self.error + relative * size, "found by iteration")
+
+
+class OutOfRange(Unsupported):
+    """A mean is the wide number `value`, which no float can hold."""
+
+    def __init__(self, value: Wide) -> None:
+        super().__init__("a part of it is finite, but beyond the range of floating point")
+        self.value = value
 
 
 def bounded_sum(terms: Array | Iterable[float]) -> Bounded:
@@ -33,16 +51,28 @@ def bounded_sum(terms: Array | Iterable[float]) -> Bounded:
         return Bounded(total, ROUNDING * float(np.abs(terms).sum() - abs(total)))
 
 
+def weighted_sum(values: Array, weights: Wide) -> Bounded:
+    """Infinite or undefined if any of `values` is so that has a weight, however small."""
+    if len(wild := values[~np.isfinite(values) & weights.nonzero]):
+        return bounded_sum(wild)
+    terms = weights * np.where(weights.nonzero, values, 0.0)
+    if not abs(terms).sum().fits:
+        raise OutOfRange(terms.sum())
+    return bounded_sum(terms.floats())
+
+
 class Masses(NamedTuple):
     """A discrete law: ascending `values` (NaN last) and their `probabilities`.
 
     If it is `unbounded` the list was cut short, and left out the probability `rest` above it.
+    `worst` has the relative error of the probabilities, and the method that left it.
     """
 
     values: Array
     probabilities: Array
     unbounded: bool = False
     rest: float = 0.0
+    worst: Bounded = Bounded(1.0)
 
 
 def tally(values: Array, weights: Array) -> Masses:
@@ -65,31 +95,39 @@ class Law(ABC):
 class Atoms(Law):
     """A table of outcomes: the value of each variable in `columns`, and the `weights`.
 
-    If the table is cut from an infinite one, `edge` marks the outcomes next to the cut.
+    If the table is cut from an infinite one, `edge` marks the outcomes next to the cut. `error` is
+    the relative error that iteration left in the weights.
     """
 
     columns: Mapping[Expr, Array]
-    weights: Array
+    weights: Array | Wide
     edge: Array | None = None
+    error: float = 0.0
+
+    @cached_property
+    def _floats(self) -> Array:
+        return self.weights.floats() if isinstance(self.weights, Wide) else self.weights
 
     def _values(self, f: Expr) -> Array:
-        return np.full(self.weights.shape, evaluate(f, self.columns), float)
+        return np.full(self._floats.shape, evaluate(f, self.columns), float)
 
+    @np.errstate(invalid="ignore", over="ignore")
     def mean(self, f: Expr) -> Bounded:
-        with np.errstate(invalid="ignore", over="ignore"):
-            terms = multiply(self._values(f), self.weights)
+        values = self._values(f)
+        terms = multiply(values, self._floats)
         if self.edge is not None and not np.isnan(terms).any():
             outer, whole = np.abs(terms[self.edge]).sum(), np.abs(terms).sum()
             if np.isinf(outer) or outer > max(1e-15 * whole, 1e-290):
                 raise Unsupported("the answer lies too far out in the tail of the law")
-        value, error = bounded_sum(terms)
+        wide = self.weights
+        total = weighted_sum(values, wide) if isinstance(wide, Wide) else bounded_sum(terms)
         # Dividing by the sum makes a sure event's probability exactly 1.
-        return Bounded(value / float(self.weights.sum()), error)
+        return Bounded(total.value / float(self._floats.sum()), total.error).iterated(self.error)
 
     def masses(self, f: Expr) -> Masses:
-        values = self._values(f)
-        masses = tally(values, self.weights / self.weights.sum())
-        return masses._replace(unbounded=self.edge is not None and len(masses.values) > 2)
+        masses = tally(self._values(f), self._floats / self._floats.sum())
+        unbounded = self.edge is not None and len(masses.values) > 2
+        return masses._replace(unbounded=unbounded, worst=Bounded(1.0).iterated(self.error))
 
 
 def poisson_window(mean: float, floor: float = 1e-305) -> tuple[Array, Array]:

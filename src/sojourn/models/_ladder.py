@@ -11,29 +11,53 @@ from scipy import sparse
 from sojourn.arrays import Array
 from sojourn.chains.chain import Chain
 from sojourn.errors import InputError
+from sojourn.language.algebra import rational
 from sojourn.language.intervals import Interval, enclose
 from sojourn.language.operators import apply, rewrite, tabulate
 from sojourn.language.tree import Apply, Expr, Name, Number
 
-N = Name("n")
+N: Expr = Name("n")
 MAX_STATE = 10_000_000
+_NEAR = 50_000
 # Single states at first, then stretches that each grow by half a per cent, up to 2^53.
 _CUTS = np.unique(np.floor(np.append(0.0, 1.005 ** np.arange(7370))))
 _STRETCHES = Interval(_CUTS[:-1], _CUTS[1:] - 1)
 
 
 class Drift(NamedTuple):
-    """From the state `floor` up, a step against the `way` has at most these `odds`."""
+    """From the state `floor` up, a step against the `way` has at most these `odds`.
+
+    Near the critical case the odds tend to 1. Then death / birth is about 1 + `lean` / n, the rates
+    grow like n^`growth`, and the way is "level" if the chain comes back from far out.
+    """
 
     way: Literal["down", "up", "level", "unknown"]
     floor: int = 0
     odds: float = 1.0
+    lean: float = 0.0
+    growth: float = 0.0
 
     def margin(self, chance: float) -> int | None:
         """How many states are crossed against the drift with no more than this chance."""
         if self.odds == 1:
             return None
         return math.ceil(math.log(chance) / math.log(self.odds)) if self.odds else 1
+
+    @property
+    def recurrence(self) -> str:
+        """Of an infinite closed class, whose stationary weights fall like n^-(lean + growth)."""
+        if self.way == "level":
+            return "positive recurrent" if self.lean + self.growth > 1 else "null recurrent"
+        return {"down": "positive recurrent", "up": "transient", "unknown": "undecided"}[self.way]
+
+    @property
+    def descent_order(self) -> float:
+        """The order below which the moments of the time to come down from far up are finite.
+
+        An excursion reaches height h with chance h^-(lean + 1), and then lasts h^(2 - growth).
+        """
+        heavy = self.way == "level" and self.growth < 2
+        return (self.lean + 1) / (2 - self.growth) if heavy else math.inf
 
 
 @dataclass(frozen=True)
@@ -94,43 +118,77 @@ class Ladder:
         """Which way the chain is pushed at every large n, by bounding the ratio of the rates."""
         above = int(max(self.absorbing, default=0)) + 1
         birth, death = _far(self.birth), _far(self.death)
-        for way, against, along in (
-            ("down", self.birth, self.death),
-            ("up", self.death, self.birth),
-        ):
-            bounds = enclose(apply("/", against, along), {N: _STRETCHES})
-            odds = np.broadcast_to(bounds.high, _CUTS[1:].shape)
-            # Rates that overflow far out say nothing there; the last known ratio stands.
-            odds = odds[: np.flatnonzero(~np.isnan(odds)).max(initial=0) + 1]
-            worst = np.maximum.accumulate(np.nan_to_num(odds, nan=math.inf)[::-1])[::-1]
-            if len(usable := np.flatnonzero(worst < 1)):
-                with np.errstate(divide="ignore"):
-                    best = usable[np.argmin(_CUTS[usable] - 40 / np.log(worst[usable]))]
-                return Drift(way, max(int(_CUTS[best]), above), float(worst[best]))  # type: ignore[arg-type]
-        values = self._unchecked(_CUTS)
-        unequal = np.flatnonzero(~np.isclose(*values, rtol=1e-15, atol=0))
-        floor = _CUTS[min(unequal.max(initial=0) + 1, len(_CUTS) - 1)]
-        constant = isinstance(birth, Number) and isinstance(death, Number)
-        if floor < MAX_STATE and (birth == death or constant):
-            return Drift("level", max(int(floor), above))
+        ratio = rational(apply("/", death, birth), N)
+        if ratio and (lean := _lean(*ratio)) is not None and (rate := rational(death, N)):
+            growth = float(len(rate[0]) - len(rate[1]))
+            return Drift("level" if lean >= -1 else "up", self._last_stop(above), 1.0, lean, growth)
+        if steady := self._steady("down", birth, death) or self._steady("up", death, birth):
+            return steady._replace(floor=max(steady.floor, above))
+        if birth == death:
+            low, mid, high = tabulate(death, N, np.exp2([30.0, 41.0, 52.0]))
+            if (
+                0 < low < math.inf
+                and 0 < high < math.inf
+                and math.isclose(mid / low, high / mid, rel_tol=1e-3)
+            ):
+                growth = round(math.log2(high / mid) / 11, 4)
+                return Drift("level", self._last_stop(above), growth=growth)
         return Drift("unknown")
 
-    @cached_property
-    def return_order(self) -> float:
-        """The order below which the moments of a descent from far up are finite."""
-        if self.drift.way != "level":
-            return math.inf
-        # With equal rates that grow like n^a, a descent has a tail like t^(-1 / (2 - a)).
-        low, high = tabulate(self.death, N, np.array([2.0**50, 2.0**52]))
-        growth = round(math.log2(high / low) / 2, 6)
-        return 1 / (2 - growth) if growth < 2 else math.inf
+    def _last_stop(self, above: int) -> int:
+        """A state beyond which the death rate is nowhere 0."""
+        return max(above, self.bottom(_NEAR) + 1)
+
+    @np.errstate(all="ignore")
+    def _steady(self, way: Literal["down", "up"], against: Expr, along: Expr) -> Drift | None:
+        """The odds are found state by state up to `_NEAR`, and bounded over stretches beyond."""
+        near = np.divide(*self._unchecked(np.arange(_NEAR + 0.0))[:: 1 if way == "down" else -1])
+        far = _STRETCHES.low[_STRETCHES.high >= _NEAR], _STRETCHES.high[_STRETCHES.high >= _NEAR]
+        stretches, odds = Interval(np.maximum(far[0], _NEAR), far[1]), apply("/", against, along)
+        if form := rational(odds, N):
+            odds = _by_inverse_powers(*form)
+        bounds = np.broadcast_to(enclose(odds, {N: stretches}).high, far[0].shape)
+        # Rates that overflow far out say nothing there; the last known ratio stands.
+        ratios, states = np.append(near, bounds), np.append(np.arange(_NEAR), stretches.low)
+        ratios = ratios[: np.flatnonzero(~np.isnan(ratios)).max(initial=0) + 1]
+        worst = np.maximum.accumulate(np.nan_to_num(ratios, nan=math.inf)[::-1])[::-1]
+        if not len(usable := np.flatnonzero(worst < 1 - 1e-9)):
+            return None
+        best = usable[np.argmin(states[usable] - 40 / np.log(worst[usable]))]
+        return Drift(way, int(states[best]), float(worst[best]))
 
 
 def _far(rate: Expr) -> Expr:
-    """`rate` with the parts that are constant for large n worked out."""
+    """`rate` with the choices that are settled for large n made."""
+    large = {N: Interval(float(_NEAR), 2.0**53)}
 
     def settled(node: Expr) -> Expr | None:
-        bounds = enclose(node, {N: Interval(float(MAX_STATE), 2.0**53)})
-        return Number(bounds.low) if isinstance(node, Apply) and bounds.known else None
+        match node:
+            case Apply() if (bounds := enclose(node, large)).known:
+                return Number(bounds.low)
+            case Apply("min" | "max" as op, (a, b)):
+                if (test := enclose(apply("<" if op == "min" else ">", a, b), large)).known:
+                    return _far(a if test.low else b)
+        return None
 
     return rewrite(rate, settled)
+
+
+def _lean(top: Array, bottom: Array) -> float | None:
+    """a, if the ratio of two polynomials is 1 + a/n + O(1/n^2), as Gauss's test needs it."""
+    if (
+        len(top) != len(bottom)
+        or not top[-1]
+        or not math.isclose(top[-1], bottom[-1], rel_tol=1e-15)
+    ):
+        return None
+    return round(float((top[-2] - bottom[-2]) / top[-1]), 10) if len(top) > 1 else 0.0
+
+
+def _by_inverse_powers(top: Array, bottom: Array) -> Expr:
+    """A ratio of polynomials in 1/n, whose bounds over a stretch of large n are tight."""
+    p, q = (
+        apply("+", 0, *(apply("*", c, apply("^", N, -k)) for k, c in enumerate(terms[::-1])))
+        for terms in (top, bottom)
+    )
+    return apply("*", apply("/", p, q), apply("^", N, len(top) - len(bottom)))

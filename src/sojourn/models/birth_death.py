@@ -1,7 +1,6 @@
 """A chain on 0, 1, 2, ... that moves up or down by one."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Annotated, Any, ClassVar, Literal
@@ -10,42 +9,28 @@ import numpy as np
 from pydantic import Field, PlainValidator, PrivateAttr
 
 from sojourn.arrays import Array, kernel
-from sojourn.chains.truncation import Truncated
+from sojourn.chains.structure import Entries
 from sojourn.errors import InputError, Unsupported, blame
-from sojourn.language.algebra import eventually, polynomial, uncompared
-from sojourn.language.intervals import Interval
-from sojourn.language.operators import lookup, substitute, tabulate
+from sojourn.language.intervals import Interval, enclose
+from sojourn.language.operators import evaluate, lookup
 from sojourn.language.questions import Question
 from sojourn.language.scope import Signature
 from sojourn.language.tree import (
-    ZERO,
     Expr,
-    Extreme,
     Fact,
-    Hit,
-    Number,
-    Total,
-    Variable,
+    T,
     X,
-    find,
 )
-from sojourn.laws.law import NEGLIGIBLE, Bounded, Law
+from sojourn.laws.law import Bounded, Law
+from sojourn.models._endless import Endless
 from sojourn.models._ladder import MAX_STATE, Ladder, N
-from sojourn.models._listed import (
-    Labels,
-    ListedModel,
-    Listing,
-    Start,
-    definitions,
-    starting_law,
-    state_named,
-)
-from sojourn.models.model import NEVER, Model, Recurrence, State, Tile, Watched, rows_after, ticks
+from sojourn.models._listed import ListedModel, check_needs_no_start
+from sojourn.models._listing import Listing
+from sojourn.models._states import Labels, Start, definitions, starting_law, state_named
+from sojourn.models.model import Recurrence, State, Tile, Watched, rows_after, ticks
 from sojourn.settings import Int, formula_in, to_float
 from sojourn.streams.elementary import log
 from sojourn.streams.sfc64 import Streams
-
-MAX_TRUNCATION = 2_000_000
 
 
 @kernel
@@ -91,6 +76,7 @@ class BirthDeath(ListedModel):
     observables: dict[str, Any] = Field(default_factory=dict)
 
     _ladder: Ladder = PrivateAttr()
+    _endless: Endless | None = PrivateAttr()
     _signature: Signature = PrivateAttr()
     _start: dict[float, float] = PrivateAttr()
     _range: tuple[int, int | None] = PrivateAttr()  # The states that a path can reach.
@@ -129,20 +115,17 @@ class BirthDeath(ListedModel):
         ladder.rates(np.arange(bottom, bottom + 4096.0 if top is None else top + 1.0))
         if top is None:
             ladder.rates(np.floor(np.geomspace(bottom + 1, max(bottom + 1, 1e5), 500)))
+        self._endless = None if top is not None else Endless(ladder, bottom, self._start)
         if self.start == "stationary":
             try:
-                law = self._cut(self._roomy_top()).starting_from("stationary")
+                law = self._listing().starting_from("stationary")
             except Unsupported as reason:
                 raise InputError(f"model.start=stationary: {reason}") from None
-            self._start = {x: p for x, p in zip(law.values, law.origin, strict=True) if p > 1e-30}
+            self._start |= {x: p for x, p in zip(law.values, law.origin, strict=True) if p > 1e-30}
 
     @property
     def signature(self) -> Signature:
         return self._signature
-
-    @property
-    def bounded(self) -> bool:
-        return self._range[1] is not None
 
     def identity(self) -> dict[str, Any]:
         start = self.start if self.start == "stationary" else sorted(self._start.items())
@@ -152,33 +135,34 @@ class BirthDeath(ListedModel):
         }
         return super().identity() | resolved | {"start": start}
 
-    def _cut(self, top: int) -> Listing:
-        absorb = not self.bounded and self._ladder.drift.way == "up"
-        chain = self._ladder.chain(self._range[0], top, absorb)
-        return Listing(chain, np.arange(self._range[0], top + 1.0), None).starting_from(self._start)
-
-    def _roomy_top(self) -> int:
-        """A top state above which the long-run law has next to no weight."""
-        if self._range[1] is not None:
-            return self._range[1]
-        drift = self._ladder.drift
-        if drift.way != "down":
-            raise Unsupported(_NO_LONG_RUN[drift.way])
-        top = max(drift.floor, int(max(self._start, default=0))) + (drift.margin(1e-40) or 0)
-        if top > MAX_TRUNCATION:
-            raise Unsupported(f"the long-run law spreads over more than {MAX_TRUNCATION:,} states")
-        return top
+    def _listing(self) -> Listing:
+        if self._endless:
+            return self._endless.roomy()
+        bottom, top = self._range
+        assert top is not None
+        listing = Listing(self._ladder.chain(bottom, top), np.arange(bottom, top + 1.0))
+        return listing.starting_from(self._start)
 
     @cached_property
     def listing(self) -> Listing:
         """Every reachable state; or, if there is no end to them, all that count in the long run."""
-        return self._cut(self._roomy_top())
+        return self._listing()
+
+    @property
+    def whole(self) -> Listing:
+        capacity = self._ladder.capacity
+        if capacity == math.inf:
+            return super().whole
+        return Listing(self._ladder.chain(0, int(capacity)), np.arange(capacity + 1.0))
+
+    def describe(self) -> Entries:
+        return self._endless.entries() if self._endless else super().describe()
 
     def check(self, question: Question) -> None:
-        if self.bounded:
+        if not self._endless:
             super().check(question)
-        elif not self._start and (question.variables or "tv" in (f.name for f in question.facts)):
-            raise InputError("the answer depends on where the chain starts; set model.start")
+        elif not self._start:
+            check_needs_no_start(question)
 
     def begin(self, streams: Streams) -> State:
         start = self._start or {float(self._range[0]): 1.0}
@@ -202,102 +186,32 @@ class BirthDeath(ListedModel):
         return {"t": t, "index": index + low}
 
     def read(self, f: Expr, tile: Tile) -> Array:
-        if self.bounded:
+        if not self._endless:
             return super().read(f, tile)
-        return Model.read(self, f, {"t": tile["t"], "X": tile["index"] + float(self._range[0])})
-
-    def future(self, state: State) -> Mapping[Expr, Interval]:
-        bottom, drift = self._range[0], self._ladder.drift
-        x = state["index"] + float(bottom)
-        low = np.full(len(x), float(bottom))
-        if drift.way == "up":
-            low = x + 1 - (drift.margin(NEVER) or 0)
-            low = np.where(low >= drift.floor, low, bottom)
-        stuck = sum(self._ladder.rates(x)) == 0
-        return {X: Interval(np.where(stuck, x, low), np.where(stuck, x, math.inf))}
+        return evaluate(f, {T: tile["t"], X: tile["index"] + float(self._range[0])})
 
     def outlook(self, f: Expr, state: State) -> Interval:
-        return super().outlook(f, state) if self.bounded else Model.outlook(self, f, state)
+        if not self._endless:
+            return super().outlook(f, state)
+        return enclose(f, {X: self._endless.future(self.read(X, state))})
 
-    def order(self, variable: Variable) -> float:
-        """Only a wait that may include a descent from arbitrarily far up has a heavy tail."""
-        if self.bounded or self._ladder.drift.way != "level":
-            return math.inf
-        if isinstance(variable, Hit):
-            start, far = eventually(variable.condition, X, MAX_STATE)
-            first = max(self._start, default=0)
-            on_the_way = tabulate(variable.condition, X, np.arange(first, max(start, first) + 1.0))
-            blocked = far != ZERO or (variable.since == ZERO and on_the_way.any())
-            return math.inf if blocked else self._ladder.return_order
-        if isinstance(variable, Total | Extreme) and not isinstance(variable.until, Number):
-            far = eventually(variable.f, X, MAX_STATE)[1]
-            descent = min(map(self.order, find(Hit, variable.until)), default=math.inf)
-            if descent == math.inf or not isinstance(variable.until, Hit) or far == ZERO:
-                return math.inf
-            # An excursion reaches height h with chance 1/h, and then lasts about h^(1/descent).
-            low, high = np.abs(tabulate(far, X, np.array([2.0**40, 2.0**41])))
-            growth = math.log2(high / low) if 0 < low <= high < math.inf else 0.0
-            if isinstance(variable, Total) and low <= high:
-                growth += 1 / descent
-            elif isinstance(variable, Extreme) and variable.op == "min":
-                growth = 0.0
-            return 1 / round(growth, 6) if growth > 1e-6 else math.inf
-        return math.inf
+    def order(self, variable: Expr) -> float:
+        return self._endless.order(variable) if self._endless else math.inf
 
     def recurrence(self) -> Recurrence:
         anchors, absorbing, locate = self.listing.recurrence()
         top = self.listing.values[-1]
         return Recurrence(anchors, absorbing, lambda x: locate(np.minimum(x, top)))
 
-    def _truncated(self, long_run: bool) -> Truncated:
-        drift = self._ladder.drift
-
-        def cut(top: int) -> Law:
-            return self._cut(top).long_run_law if long_run else self._cut(top).path_law
-
-        floor = max(drift.floor, int(max(self._start, default=0)))
-        return Truncated(cut, MAX_TRUNCATION, floor, drift.margin(NEGLIGIBLE), drift.way == "up")
-
     def law(self, f: Expr) -> Law:
-        if self.bounded:
-            return super().law(f)
-        law = self._truncated(long_run=False)
-        if (
-            self._ladder.drift.way == "unknown"
-            and Watched(tuple(find(Variable, f))).horizon == math.inf
-        ):
-            return replace(law, recurrence_known=False)
-        return _HeavyTailed(law, self) if self._ladder.drift.way == "level" else law
+        return self._endless.law(long_run=False) if self._endless else super().law(f)
 
     def long_run_law(self, f: Expr) -> Law:
-        self._roomy_top()
-        return super().long_run_law(f) if self.bounded else self._truncated(long_run=True)
+        return self._endless.law(long_run=True) if self._endless else super().long_run_law(f)
 
     def fact(self, fact: Fact) -> Bounded:
-        if not self.bounded and fact.name in ("period", "spectral_gap", "mixing_time"):
+        if self._endless and fact.name in ("spectral_gap", "mixing_time"):
             raise Unsupported(f"{fact.name} needs finitely many states; set model.capacity")
+        if self._endless and fact.name == "period" and self.time == "discrete":
+            return Bounded(self._endless.entries()["period"]())
         return super().fact(fact)
-
-
-class _HeavyTailed(Law):
-    """No truncation shows that a mean is infinite, but the tail of the variable does."""
-
-    def __init__(self, truncated: Law, model: Model) -> None:
-        self.truncated, self.model = truncated, model
-        self.masses = truncated.masses  # type: ignore[method-assign]
-
-    def mean(self, f: Expr) -> Bounded:
-        free = list(dict.fromkeys(uncompared(f)))
-        if len(free) == 1 and isinstance(v := free[0], Variable) and (terms := polynomial(f, free)):
-            (degree,) = max(terms)
-            weight = substitute(terms[degree,], {v: Number(1e300)})
-            if degree >= self.model.order(v) and isinstance(weight, Number) and weight.value:
-                return Bounded(math.copysign(math.inf, weight.value))
-        return self.truncated.mean(f)
-
-
-_NO_LONG_RUN = {
-    "up": "the chain is transient, so it has no long-run law; ask about X(t) at a time t",
-    "level": "the chain is null recurrent, so it has no long-run law; ask about X(t) at a time t",
-    "unknown": "its rates are too near critical to tell whether it has a long-run law",
-}

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, ClassVar
 
@@ -24,13 +23,12 @@ from sojourn.language.tree import (
     Hit,
     Number,
     Total,
-    Variable,
     X,
     unknowns,
 )
-from sojourn.laws.counts import Counts, from_moments
+from sojourn.laws.counts import Counts, MomentsOnly
 from sojourn.laws.law import NEGLIGIBLE, Atoms, Bounded, Law
-from sojourn.models._listed import Listing
+from sojourn.models._listing import Listing
 from sojourn.models._offspring import Offspring, any_of, series_power, to_offspring
 from sojourn.models.model import NEVER, Model, Recurrence, State, Tile, Watched, rows_after
 from sojourn.settings import Int
@@ -115,7 +113,7 @@ class Branching(Model):
         never_grows = self.offspring.survive(1.0) >= self._moments[0]  # At most one child each.
         return {X: Interval(low, np.where((x == 0) | never_grows, x, math.inf))}
 
-    def order(self, variable: Variable) -> float:
+    def order(self, variable: Expr) -> float:
         """A critical line lives past t with chance 1/t, and grows to about t if it does."""
         if self._moments[0] != 1 or not self._moments[1] or not self.start:
             return math.inf
@@ -204,7 +202,7 @@ class Branching(Model):
         matrix = np.column_stack([rows, np.where(rest > 1e-13, rest, 0.0)])
         if self._moments[0] > 1:
             matrix[top] = np.eye(top + 1)[top]
-        listing = Listing(Chain.of(matrix, True), np.arange(top + 1.0), None)
+        listing = Listing(Chain.of(matrix, True), np.arange(top + 1.0))
         return listing.starting_from({self.start: 1.0}).path_law
 
     def law(self, f: Expr) -> Law:
@@ -216,10 +214,9 @@ class Branching(Model):
                 return self._extinction_time(hit)
             case [Total() as total] if total == Total(X) and self.start:
                 moments = (1 / (1 - m), variance / (1 - m) ** 3) if m < 1 else (math.inf, math.inf)
-                return _TwoMoments(total, self.start * moments[0], self.start * moments[1])
-        return Truncated(
-            self._cut, 1100, self.start, self._margin(NEGLIGIBLE) if m > 1 else None, m > 1
-        )
+                return MomentsOnly(total, self.start * moments[0], self.start * moments[1])
+        odds = NEGLIGIBLE ** (1 / (self._margin(NEGLIGIBLE) or math.inf))
+        return Truncated(self._cut, 1100, self.start, "escapes" if m > 1 else "returns", odds)
 
     def recurrence(self) -> Recurrence:
         if self._moments == (1, 0) or not self.start:
@@ -232,15 +229,3 @@ class Branching(Model):
 
     def long_run_law(self, f: Expr) -> Law:
         return Atoms({X: self.recurrence().anchors}, np.ones(1))
-
-
-@dataclass(frozen=True)
-class _TwoMoments(Law):
-    variable: Expr
-    first: float
-    variance: float
-
-    def mean(self, f: Expr) -> Bounded:
-        if known := from_moments(f, self.variable, self.first, self.variance):
-            return known
-        raise Unsupported("only the mean and variance of the total progeny are known exactly")

@@ -28,7 +28,6 @@ from sojourn.language.tree import (
     Name,
     Number,
     Total,
-    Variable,
     X,
     find,
     unknowns,
@@ -38,6 +37,7 @@ from sojourn.laws import passage
 from sojourn.laws.continuous import Gaussian
 from sojourn.laws.law import Atoms, Law
 from sojourn.models import _skeleton
+from sojourn.models._excursions import excursion_order
 from sojourn.models.model import NEVER, Model, State, Tile, Watched, rows_after
 from sojourn.settings import Float
 from sojourn.streams.sfc64 import Streams
@@ -160,42 +160,26 @@ class Brownian(Model):
         marks = [-math.inf, *levels(hit.condition), math.inf]
         return max(m for m in marks if m < self.start), min(m for m in marks if m > self.start)
 
-    def order(self, variable: Variable) -> float:
+    def order(self, variable: Expr) -> float:
         """With no drift, a one-sided wait passes t with chance 1/sqrt(t), straying sqrt(t)."""
         if self.drift:
             return math.inf
         if isinstance(variable, Hit):
-            far = (substitute(variable.condition, {X: Number(x)}) for x in (-1e300, 1e300))
-            open_sides = (
-                [x == ZERO for x in far]
-                if variable.since != ZERO
-                else map(math.isinf, self._barriers(variable))
-            )
-            return 0.5 if any(open_sides) and levels(variable.condition) else math.inf
-        if (
-            isinstance(variable, Total | Extreme)
-            and isinstance(until := variable.until, Hit)
-            and self.order(until) == 0.5
-        ):
-            below, above = self._barriers(until)
-            f = [
-                substitute(variable.f, {X: Number(x)})
-                for x in (max(below, -1e100), min(above, 1e100))
-            ]
-            sizes = [each.value for each in f if isinstance(each, Number)] or [0.0]
-            if isinstance(variable, Extreme):
-                size = max(sizes) if variable.op == "max" else -min(sizes)
-                return 100 / round(math.log10(size)) if 1e20 < size < math.inf else math.inf
-            size = max(
-                (abs(s) for s, end in zip(sizes, (below, above), strict=False) if math.isinf(end)),
-                default=0.0,
-            )
-            return (
-                1 / (2 + max(round(math.log10(size) / 100, 1), 0))
-                if 1e-20 < size < math.inf
-                else math.inf
-            )
+            return 0.5 if self._open_sides(variable) else math.inf
+        if isinstance(variable, Total | Extreme) and isinstance(variable.until, Hit):
+            sides = self._open_sides(variable.until)
+            return min((excursion_order(variable, side, 1, 2) for side in sides), default=math.inf)
         return math.inf
+
+    def _open_sides(self, hit: Hit) -> list[int]:
+        """The ways in which a path can stray without end before the hit."""
+        if hit.since == ZERO:
+            ends = [math.isinf(end) for end in self._barriers(hit)]
+        else:
+            ends = [substitute(hit.condition, {X: Number(x)}) == ZERO for x in (-1e300, 1e300)]
+        return [
+            side for side, end in zip((-1, 1), ends, strict=True) if end and levels(hit.condition)
+        ]
 
     def law(self, f: Expr) -> Law:
         variables = unknowns(f)

@@ -2,27 +2,22 @@
 
 import hashlib
 from dataclasses import replace
-from functools import cached_property
-from typing import Any, ClassVar, Literal
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field, PrivateAttr
 from scipy import sparse
 
-from sojourn.arrays import Array, kernel
+from sojourn.arrays import Array
 from sojourn.chains.chain import Chain
 from sojourn.errors import InputError, blame
-from sojourn.language.scope import Signature, is_plain_number, plain
-from sojourn.models._alias import AliasTable
-from sojourn.models._listed import (
-    Labels,
-    ListedModel,
-    Listing,
-    Start,
-    definitions,
-    starting_law,
-    state_named,
-)
+from sojourn.language.scope import Signature
+from sojourn.models._damped import damped
+from sojourn.models._listed import ListedModel
+from sojourn.models._listing import Listing
+from sojourn.models._sources import Labelled, from_edges, from_formula, from_sequences
+from sojourn.models._states import Labels, Start, definitions, labelled, starting_law, state_named
 from sojourn.models._transitions import (
     as_table,
     check_entries,
@@ -30,59 +25,100 @@ from sojourn.models._transitions import (
     labelled_matrix,
     stochastic,
 )
-from sojourn.models.model import State, Tile, Watched, rows_after, ticks
-from sojourn.streams.elementary import log
-from sojourn.streams.sfc64 import Streams, to_unit
-
-
-@kernel
-def _hold(exits: Array, bits: Array, index: Array, t: Array) -> None:
-    """Stay in each state for an exponential time, which is infinite at rate 0."""
-    for k in range(len(bits)):
-        for i in range(bits.shape[1]):
-            t[k + 1, i] = t[k, i] - log(to_unit(bits[k, i])) / exits[index[k, i]]
+from sojourn.settings import Float
 
 
 class FiniteChain(ListedModel):
-    """`matrix[i][j]` is the probability, or in continuous time the rate, of going from i to j."""
+    """`matrix[i][j]` is the probability, or in continuous time the rate, of going from i to j.
+
+    In its place may stand a `formula` in i and j, weighted `edges`, or an observed `sequence`.
+    """
 
     kind: ClassVar[str] = "finite_chain"
-    sources: ClassVar[tuple[str, ...]] = ("matrix",)
+    files: ClassVar[tuple[str, ...]] = ("matrix", "edges", "sequence")
+    sources: ClassVar[tuple[str, ...]] = (*files, "formula")
     tied_to_source: ClassVar[tuple[str, ...]] = ("states", "start", "absorbing", "observables")
 
-    matrix: Any
+    matrix: Any = None
+    formula: Any = None
+    edges: Any = None
+    sequence: Any = None
     states: Labels | None = None
     start: Start = None
     absorbing: Labels = ()
     normalize: bool = False
+    directed: bool = True
+    damping: Annotated[Float, Field(ge=0, le=1)] | None = None
     time: Literal["discrete", "continuous"] = "discrete"
     observables: dict[str, Any] = Field(default_factory=dict)
 
     _signature: Signature = PrivateAttr()
     _listing: Listing = PrivateAttr()
     _notices: list[str] = PrivateAttr(default_factory=list)
+    _digest: str = PrivateAttr()
 
     def model_post_init(self, _: Any) -> None:
-        discrete = self.time == "discrete"
-        if self.normalize and not discrete:
-            raise InputError("model.normalize=true: rates are never normalized; leave it out")
-        with blame("model.matrix", self.matrix if isinstance(self.matrix, str) else None):
-            table = as_table(self.matrix, len(self.states) if self.states else None)
-            labels, matrix = labelled_matrix(table, self.states, self.absorbing, discrete)
+        source, discrete = self._source(), self.time == "discrete"
+        written = getattr(self, source)
+        shown = written if isinstance(written, str | Path) else None
+        with blame(f"model.{source}", shown):
+            labels, matrix = self._read(source)
             check_entries(matrix, labels, discrete)
-            signature, values = _states(tuple(labels), self.time)
+        signature, values = labelled(tuple(labels), self.time)
         with blame("model.absorbing", list(self.absorbing)):
             absorbing = np.isin(values, [state_named(s, signature) for s in self.absorbing])
-        with blame("model.matrix", self.matrix if isinstance(self.matrix, str) else None):
-            if discrete:
-                matrix, self._notices = stochastic(matrix, labels, absorbing, self.normalize)
-            else:
-                check_generator(matrix, labels)
-                matrix = sparse.diags_array(1.0 - absorbing) @ matrix
+        with blame(f"model.{source}", shown):
+            listing = self._listed(matrix, labels, values, absorbing, source)
         stationary = self.start == "stationary" and self.start not in labels
         start = "stationary" if stationary else starting_law(self.start, signature)
-        self._listing = Listing(Chain.of(matrix, discrete), values, None).starting_from(start)
+        self._listing = listing.starting_from(start)
         self._signature = replace(signature, definitions=definitions(self.observables, signature))
+        # A stationary law comes from linear algebra, whose last bits may vary, so it goes by name.
+        names = self._signature.labels, self._signature.definitions
+        start_text = start if isinstance(start, str) else sorted(start.items())
+        self._digest += hashlib.sha256(repr((names, start_text)).encode()).hexdigest()
+
+    def _source(self) -> str:
+        given = [key for key in self.sources if getattr(self, key) is not None]
+        if len(given) != 1:
+            found = f", not {' and '.join(given)}" if given else ""
+            raise InputError(f"model: give one of {', '.join(self.sources)}{found}")
+        if self.time == "continuous" and (self.normalize or self.damping is not None):
+            key = "normalize" if self.normalize else "damping"
+            raise InputError(f"model.{key}: it has no meaning for rates; leave it out")
+        if not self.directed and given != ["edges"]:
+            raise InputError("model.directed=false: it applies only to model.edges")
+        return given[0]
+
+    def _read(self, source: str) -> Labelled:
+        discrete = self.time == "discrete"
+        if source == "edges":
+            return from_edges(self.edges, self.states, self.directed)
+        if source == "sequence":
+            return from_sequences(self.sequence, self.states, self.absorbing, discrete)
+        if source == "formula":
+            return from_formula(self.formula, self.states)
+        table = as_table(self.matrix, len(self.states) if self.states else None)
+        return labelled_matrix(table, self.states, self.absorbing, discrete)
+
+    def _listed(
+        self, matrix: Any, labels: Any, values: Array, absorbing: Array, source: str
+    ) -> Listing:
+        if self.time == "continuous":
+            if source == "matrix":
+                check_generator(matrix, labels)
+            chain = Chain.of(matrix, discrete=False).stopped(absorbing)
+        else:
+            dangling = (matrix.sum(axis=1) == 0) & (self.damping is not None)
+            weights = self.normalize or source in ("edges", "sequence")
+            matrix, self._notices = stochastic(matrix, labels, absorbing | dangling, weights)
+            chain = Chain.of(matrix, discrete=True)
+        content = chain.moves.indptr, chain.moves.indices, chain.moves.data, values
+        if self.damping is None:
+            self._digest = _digest(*content)
+            return Listing(chain, values)
+        self._digest = _digest(*content, dangling, absorbing, [self.damping])
+        return damped(sparse.diags_array(1.0 - dangling) @ matrix, self.damping, absorbing, values)
 
     @property
     def signature(self) -> Signature:
@@ -98,44 +134,8 @@ class FiniteChain(ListedModel):
 
     def identity(self) -> dict[str, Any]:
         """The chain itself, so that a file and the same numbers inline are one model."""
-        listing, content = self.listing, hashlib.sha256()
-        moves = listing.chain.moves
-        for array in (moves.indptr, moves.indices, moves.data, listing.values):
-            content.update(np.asarray(array, "<f8").tobytes())
-        content.update(repr((self.signature.labels, self.signature.definitions)).encode())
-        # A stationary law comes from linear algebra, whose last bits may vary.
-        if self.start != "stationary" and listing.start is not None:
-            content.update(listing.start.astype("<f8").tobytes())
-        stationary = self.start == "stationary"
-        return {
-            "kind": self.kind,
-            "time": self.time,
-            "stationary": stationary,
-            "chain": content.hexdigest(),
-        }
-
-    @cached_property
-    def _table(self) -> AliasTable:
-        chain = self.listing.chain
-        return AliasTable(chain.matrix if chain.discrete else chain.moves)
-
-    def advance(self, state: State, streams: Streams, steps: int, watched: Watched) -> Tile:
-        index = rows_after(state["index"], steps)
-        if self.time == "discrete":
-            self._table.walk(streams.bits(steps), index)
-            return {"t": ticks(state, steps), "index": index}
-        bits, t = streams.bits(2 * steps), rows_after(state["t"], steps)
-        self._table.walk(bits[::2].copy(), index)
-        _hold(self.listing.chain.exits, bits[1::2].copy(), index, t)
-        return {"t": t, "index": index}
+        return {"kind": self.kind, "time": self.time, "chain": self._digest}
 
 
-def _states(
-    labels: tuple[str, ...], time: Literal["discrete", "continuous"]
-) -> tuple[Signature, Array]:
-    """States are numbers if every label is written as one, and otherwise text."""
-    if not all(map(is_plain_number, labels)) or len({*map(float, labels)}) < len(labels):
-        return Signature(time, labels=labels), np.arange(len(labels), dtype=float)
-    values = np.array(labels, float)
-    listed = ", ".join(map(plain, values[:8])) + (f", ..., {labels[-1]}" if len(labels) > 8 else "")
-    return Signature(time, has_state=frozenset(values.tolist()).__contains__, states=listed), values
+def _digest(*arrays: Any) -> str:
+    return hashlib.sha256(b"".join(np.asarray(x, "<f8").tobytes() for x in arrays)).hexdigest()

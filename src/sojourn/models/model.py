@@ -28,7 +28,8 @@ Tile = dict[str, Array]
 """A stretch of path: the keys of a `State`, each with a row per moment and a column per path.
 
 Row 0 is the state that the stretch began in. A row holds until the time of the next, which is
-infinite if the path will never move again. One column may stand for all paths. Optional keys:
+infinite if the path will never move again. One column may stand for all paths, and what only the
+model itself needs may have just its last row, and further axes. Optional keys:
 
 - "stalled": the model can take this path no further.
 - "low", "high": on a diffusion, the extremes of X over the step that ends at this row.
@@ -85,10 +86,12 @@ class Model(Settings):
     """A stochastic process. Only `signature`, `begin` and `advance` are required."""
 
     group: ClassVar[str] = "model"
-    # Keys that may name a file, each of which defines the whole model; and the keys that
+    # The keys that may name a file; those that each define the whole model; and those that
     # describe one such model, and would be stale with another.
+    files: ClassVar[tuple[str, ...]] = ()
     sources: ClassVar[tuple[str, ...]] = ()
     tied_to_source: ClassVar[tuple[str, ...]] = ()
+    proposes: ClassVar[bool] = False  # Whether a tile says which moves were "accepted".
 
     @property
     def signature(self) -> Signature:
@@ -101,6 +104,10 @@ class Model(Settings):
 
     def check(self, question: Question) -> None:
         """Raise `InputError` if the settings do not do for this question."""
+
+    def describe(self) -> Mapping[str, Callable[[], object]]:
+        """The model's structure, each entry worked out when it is wanted."""
+        return {}
 
     def conditioned(self, question: Question) -> tuple["Model", Question]:
         """The same question, with any condition of probability 0 moved into the model."""
@@ -130,7 +137,7 @@ class Model(Settings):
         """Bounds that a function of the observables will keep from now on."""
         return enclose(f, self.future(state))
 
-    def order(self, variable: Variable) -> float:
+    def order(self, variable: Expr) -> float:
         """Where `variable` is finite, its moments below this order are finite too."""
         return math.inf
 
@@ -138,6 +145,10 @@ class Model(Settings):
 
     def recurrence(self) -> Recurrence:
         raise Unsupported("this process has no long-run law; ask about X(t) at a time t")
+
+    def ends(self) -> int:
+        """The number of closed classes that a path may end in."""
+        return len(self.recurrence().anchors)
 
     def placed(self, x: Array) -> State:
         """Paths that start from the given values of X."""

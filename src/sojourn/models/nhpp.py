@@ -11,7 +11,7 @@ from sojourn.arrays import Array, kernel
 from sojourn.errors import Unsupported
 from sojourn.language.operators import apply, substitute, tabulate
 from sojourn.language.questions import Question
-from sojourn.language.tree import Expr, Hit, T, Variable
+from sojourn.language.tree import Expr, Hit, T
 from sojourn.laws.continuous import Continuous
 from sojourn.laws.law import Law
 from sojourn.laws.quadrature import OCTAVES, Antiderivative, remainders
@@ -78,7 +78,7 @@ class NHPP(CountingProcess):
             t[1:][past] = math.inf
         return {"t": t, "X": x, "area": area, "stalled": past & (not complete)}
 
-    def order(self, variable: Variable) -> float:
+    def order(self, variable: Expr) -> float:
         """A rate like c/t gives a wait a tail like t^-c; a smaller one, like t rate(t)."""
         if not isinstance(variable, Hit):
             return math.inf
@@ -129,5 +129,4 @@ class NHPP(CountingProcess):
         def density(t: Array) -> Array:
             return np.asarray(clock().integrand(t) * gamma_density(k, clock()(t)))
 
-        order = self.order(variable) if isinstance(variable, Variable) else math.inf
-        return Continuous(variable, density, knots, 0.0, never, tails, order=order)
+        return Continuous(variable, density, knots, 0.0, never, tails, order=self.order(variable))

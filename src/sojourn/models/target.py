@@ -12,7 +12,7 @@ from sojourn.arrays import Array
 from sojourn.language.scope import Signature, plain
 from sojourn.language.tree import Expr, Fact, X
 from sojourn.laws.law import Atoms, Bounded, Law
-from sojourn.models._listed import Start, starting_law
+from sojourn.models._states import Start, starting_law
 from sojourn.models.model import Model, State
 from sojourn.streams.sfc64 import Streams
 

@@ -21,7 +21,9 @@ class View:
         self.model, self.tile = model, tile
         self.t = tile["t"]
         self.shape = len(self.t), paths
-        self.state: State = {key: np.broadcast_to(rows[-1], paths) for key, rows in tile.items()}
+        self.state: State = {
+            key: np.broadcast_to(rows[-1], (paths, *rows.shape[2:])) for key, rows in tile.items()
+        }
         self.now = self.state["t"]
 
     def read(self, f: Expr) -> Array:

@@ -8,12 +8,12 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.chains.chain import Chain
-from sojourn.errors import InputError
 from sojourn.language.questions import Question
 from sojourn.language.scope import Signature
 from sojourn.language.tree import Expr, Fact
 from sojourn.laws.law import Bounded, Law
-from sojourn.models._listed import ListedModel, Listing
+from sojourn.models._listed import ListedModel, check_needs_no_start
+from sojourn.models._listing import Listing
 from sojourn.models.model import Model, State, Tile, Watched, ticks
 from sojourn.models.target import Target
 from sojourn.settings import Settings
@@ -39,6 +39,8 @@ class Sampler(Settings):
 class Sampled(ListedModel):
     """The chain of `sampler` on `target`. Its long-run law is the target's own."""
 
+    proposes: ClassVar[bool] = True
+
     target: Target
     sampler: Sampler
 
@@ -52,14 +54,12 @@ class Sampled(ListedModel):
 
     @cached_property
     def listing(self) -> Listing:
-        listing = Listing(Chain.of(self._kernel[0], discrete=True), self.target.values, None)
+        listing = Listing(Chain.of(self._kernel[0], discrete=True), self.target.values)
         return listing.starting_from(self.target.start_law)
 
     def check(self, question: Question) -> None:
-        if not self.target.start_law and (
-            question.variables or "tv" in (f.name for f in question.facts)
-        ):
-            raise InputError("the answer depends on where the chain starts; set model.start")
+        if not self.target.start_law:
+            check_needs_no_start(question)
 
     def direct_sampler(self) -> Callable[[Streams], State]:
         draw = self.target.direct_sampler()

@@ -93,20 +93,43 @@ class Evidence(ABC):
 
 @dataclass(frozen=True)
 class Value(Evidence):
-    """A computed value, with a bound on its error."""
+    """A computed value, a bound on its error, and the `method` if that is an approximate one."""
 
     value: float
     error: float = 0.0
+    method: str = ""
 
     def summary(self) -> Summary:
-        rough = self.error > 1e-10 * abs(self.value)
-        note = f"good to within {self.error:.1g}" if rough else ""
-        return Summary(self.value, note=note)
+        relative = self.error / abs(self.value) if self.value else math.inf if self.error else 0.0
+        bound = f"good to within {self.error:.1g}" if relative > 1e-10 else ""
+        if self.method and not bound:
+            bound = f"with a relative error under {1e-12 if relative <= 1e-12 else 1e-10:g}"
+        return Summary(self.value, note=", ".join(filter(None, [self.method, bound])))
 
     def test(self, truth: Truth, level: float) -> Test:
         agrees = Truth(truth.value, truth.tolerance + self.error).agrees(self.value)
         vague = self.error > max(1e-3 * abs(truth.value), truth.tolerance)
         return Test(not agrees, doubt=f"good only to within {self.error:.1g}" if vague else "")
+
+    def __add__(self, other: Self) -> Self:
+        return self
+
+
+@dataclass(frozen=True)
+class Magnitude(Evidence):
+    """A computed value that no float can hold, by its sign and base-10 logarithm."""
+
+    negative: bool
+    log10: float
+
+    def summary(self) -> Summary:
+        size = f"log10{' of minus it' * self.negative} is {self.log10:.12g}"
+        return Summary(note=f"it is finite and not 0, but beyond floating point: {size}")
+
+    def test(self, truth: Truth, level: float) -> Test:
+        # A formula worked out in floats gives 0 or infinity here, and so confirms nothing.
+        rounds_alike = abs(truth.value) < 1e-300 if self.log10 < 0 else math.isinf(truth.value)
+        return Test(invalid=self.summary().note) if rounds_alike else Test(rejected=True)
 
     def __add__(self, other: Self) -> Self:
         return self

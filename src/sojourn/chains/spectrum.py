@@ -1,0 +1,145 @@
+"""Eigenvalues, class by class, each by the most stable route that the class allows."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy import linalg, sparse
+
+from sojourn.arrays import Array
+from sojourn.chains.chain import Chain, grouped
+from sojourn.errors import Unsupported
+from sojourn.laws.law import Bounded
+from sojourn.wide import Wide
+
+MAX_DENSE = 2000
+_EPS = 4e-16
+
+
+def _symmetrised(matrix: Any) -> Any:
+    """A reversible block is similar to this matrix, whose eigenvalues are well conditioned."""
+    roots = abs(matrix).sqrt()
+    return sparse.csr_array(matrix.sign() * roots * roots.T)
+
+
+def _blocks(chain: Chain) -> tuple[list[tuple[Array, bool]], Wide]:
+    """Each class of several states, and whether it is reversible; and their laws if confined."""
+    laws = chain.confined.stationary(np.ones(len(chain), bool)).values
+    reversible, shared = chain.confined.is_reversible(laws), np.bincount(chain.classes) > 1
+    classes = grouped(np.flatnonzero(shared[chain.classes]), chain.classes)
+    return [(states, bool(reversible[chain.classes[states[0]]])) for states in classes], laws
+
+
+def _slowness(values: Array, discrete: bool) -> Array:
+    return np.asarray(1 - np.abs(values) if discrete else -values.real)
+
+
+def eigenvalues(chain: Chain) -> Array:
+    """All of them, slowest first."""
+    if len(chain) > MAX_DENSE:
+        raise Unsupported(f"it needs a dense matrix, so at most {MAX_DENSE:,} states")
+    values = chain.matrix.diagonal().astype(complex)
+    for states, reversible in _blocks(chain)[0]:
+        block = chain.matrix[states][:, states]
+        dense = (_symmetrised(block) if reversible else block).toarray()
+        values[states] = linalg.eigvalsh(dense) if reversible else linalg.eigvals(dense)
+    slowness = _slowness(values, chain.discrete) / (abs(chain.matrix).max() or 1.0)
+    values = values[np.lexsort((-values.imag, -values.real, slowness.round(13)))]
+    return np.asarray(values if values.imag.any() else values.real)
+
+
+def spectral_gap(chain: Chain) -> Bounded:
+    """1 less the second largest modulus of an eigenvalue; or the slowest rate of decay."""
+    closed = chain.recurrent[chain.firsts]
+    if closed.sum() > 1 or (chain.discrete and chain.phases[0][closed].max() > 1):
+        return Bounded(0.0)
+    alone = (np.bincount(chain.classes) == 1)[chain.classes] & ~chain.recurrent
+    gaps = [Bounded(float(chain.exits[alone].min(initial=1.0 if chain.discrete else math.inf)))]
+    blocks, laws = _blocks(chain)
+    for states, reversible in blocks:
+        if reversible:
+            gaps.append(_reversible_gap(chain, states, laws[states].sqrt()))
+        else:
+            gaps.append(_general_gap(chain, states))
+    gap = min(gaps)
+    return gap._replace(value=max(gap.value, 0.0))
+
+
+def _general_gap(chain: Chain, states: Array) -> Bounded:
+    """The error is judged from a second pass over the same block, transposed and reordered."""
+    block, skip = chain.matrix[states][:, states], int(chain.recurrent[states[0]])
+    gaps = []
+    for matrix in (block, block.T[::-1, ::-1]):
+        if len(states) <= MAX_DENSE:
+            values = linalg.eigvals(matrix.toarray())
+        else:
+            values = _arpack("eigs", matrix, 4, "LM" if chain.discrete else "LR")
+        gaps.append(float(np.sort(_slowness(values, chain.discrete))[skip]))
+    rounding = _EPS * abs(block).max() + 1e-10 * gaps[0] * (len(states) > MAX_DENSE)
+    return Bounded(gaps[0], 10 * (abs(gaps[0] - gaps[1]) + rounding))
+
+
+def _reversible_gap(chain: Chain, states: Array, roots: Wide) -> Bounded:
+    block, skip = _symmetrised(chain.matrix[states][:, states]), int(chain.recurrent[states[0]])
+    n, scale = len(states), float(abs(block).max())
+    rows, columns = block.nonzero()
+    if np.abs(rows - columns).max() <= 1:
+        diagonals = block.diagonal(), block.diagonal(1)
+        least, greatest = (
+            linalg.eigvalsh_tridiagonal(*diagonals, "i", (k, k))[0] for k in (0, n - 1 - skip)
+        )
+    elif n <= MAX_DENSE:
+        least, greatest = linalg.eigvalsh(block.toarray())[[0, n - 1 - skip]]
+    else:
+        # By Gershgorin's theorem, a lazy chain has no eigenvalue near -1.
+        least, greatest = 2 * block.diagonal().min() - 1, float(chain.discrete)
+    gap = Bounded(float(chain.discrete - greatest), 4 * _EPS * scale)
+    if gap.value < 1e-4 * scale and n > 2 + skip:
+        gap = _inverse_gap(chain, states, roots)
+    elif n == 2 and skip:
+        gap = Bounded(float(chain.exits[states].sum()))
+    if chain.discrete and 1 + least < gap.value:
+        if n > MAX_DENSE and np.abs(rows - columns).max() > 1:
+            least = _arpack("eigsh", block, 1, "SA")[0]
+        return min(gap, Bounded(float(1 + least), 4 * _EPS))
+    return gap
+
+
+def _inverse_gap(chain: Chain, states: Array, roots: Wide) -> Bounded:
+    """A tiny eigenvalue of I - P is lost in rounding, but is the largest of the inverse."""
+    from scipy.sparse.linalg import LinearOperator
+
+    n, closed, errors = len(states), bool(chain.recurrent[states[0]]), [0.0]
+    mode = roots.floats() * closed
+    free = np.delete(np.arange(n), [mode.argmax()] * closed)
+    system = chain.within(states[free])
+
+    def inverse(v: Array) -> Array:
+        v = v.ravel() - mode * (mode @ v.ravel())
+        solved = system.accumulation(Wide.of(v[free]) / roots[free])
+        errors.append(solved.error)
+        g = (solved.values * roots[free]).placed(free, n).floats()
+        if not np.abs(g).max() < 1e150:
+            raise Unsupported("the spectral gap is above 0, but under 1e-150")
+        return np.asarray(g - mode * (mode @ g))
+
+    (largest,) = _arpack("eigsh", LinearOperator((n, n), inverse, dtype=float), 1, "LA")
+    return Bounded(1 / float(largest)).iterated(max(errors))
+
+
+def _arpack(routine: str, matrix: Any, count: int, which: str) -> Array:
+    from scipy.sparse import linalg as arpack
+
+    n = matrix.shape[0]
+    start, options = (
+        np.cos(np.arange(n) ** 2.0),
+        {"ncv": min(n, 30), "maxiter": max(20, 10**7 // n)},
+    )
+    try:
+        solve = getattr(arpack, routine)
+        values = solve(
+            matrix, count, which=which, v0=start, tol=1e-13, return_eigenvectors=False, **options
+        )
+    except arpack.ArpackError:
+        raise Unsupported("the leading eigenvalues lie too close together to be found") from None
+    return np.asarray(values)

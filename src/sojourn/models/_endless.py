@@ -1,0 +1,158 @@
+"""A birth-death chain with no highest state: its tails, its truncations and its type."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.chains.structure import Entries, series
+from sojourn.chains.truncation import Fate, HeavyTailed, Truncated
+from sojourn.errors import Unsupported
+from sojourn.language.algebra import eventually
+from sojourn.language.intervals import Interval
+from sojourn.language.operators import tabulate
+from sojourn.language.tree import INF, ZERO, Expr, Extreme, Hit, Total, X
+from sojourn.laws.law import Law
+from sojourn.models._excursions import excursion_order
+from sojourn.models._ladder import MAX_STATE, Drift, Ladder
+from sojourn.models._listing import Listing
+from sojourn.models.model import NEVER
+
+MAX_TRUNCATION = 2_000_000
+_FATES: dict[str, Fate] = {"down": "returns", "level": "returns", "up": "escapes"}
+
+
+@dataclass(frozen=True, eq=False)
+class Endless:
+    """Paths begin by the law `start`, and never go below `bottom`."""
+
+    ladder: Ladder
+    bottom: int
+    start: Mapping[float, float]
+
+    @property
+    def drift(self) -> Drift:
+        return self.ladder.drift
+
+    @property
+    def _floor(self) -> int:
+        return max(self.drift.floor, int(max(self.start, default=0)))
+
+    @cached_property
+    def _base(self) -> int:
+        """The lowest state of the class that goes on for ever."""
+        base = self.ladder.bottom(self._floor + 1)
+        return base + (self.ladder.top(base) is not None)
+
+    @cached_property
+    def _closed(self) -> bool:
+        """Whether that class cannot be left downward."""
+        return not self.ladder.rates(np.array([float(self._base)]))[1].any()
+
+    def cut(self, top: int) -> Listing:
+        chain = self.ladder.chain(self.bottom, top, absorb=self.drift.way == "up")
+        return Listing(chain, np.arange(self.bottom, top + 1.0)).starting_from(self.start)
+
+    def _check_long_run(self) -> None:
+        if self.drift.way == "unknown":
+            raise Unsupported("its rates are too near critical to tell if it has a long-run law")
+        if self.drift.way == "up" or (self._closed and self.drift.recurrence == "null recurrent"):
+            raise Unsupported(
+                f"the chain is {self.drift.recurrence}, so it has no long-run law; "
+                "ask about X(t) at a time t"
+            )
+
+    def roomy(self) -> Listing:
+        """Every state that has a weight to speak of in the long run."""
+        self._check_long_run()
+        top = self._floor + (self.drift.margin(1e-40) or math.inf)
+        if top > MAX_TRUNCATION:
+            raise Unsupported(
+                f"the chain's excursions reach over more than {MAX_TRUNCATION:,} states"
+            )
+        return self.cut(int(top))
+
+    def law(self, long_run: bool) -> Law:
+        if long_run:
+            self._check_long_run()
+
+        def cut(top: int) -> Law:
+            return self.cut(top).long_run_law if long_run else self.cut(top).path_law
+
+        fate = _FATES.get(self.drift.way, "unknown")
+        truncated = Truncated(cut, MAX_TRUNCATION, self._floor, fate, self.drift.odds)
+        return HeavyTailed(truncated, self.order)
+
+    def future(self, x: Array) -> Interval:
+        low = np.full(len(x), float(self.bottom))
+        if self.drift.way == "up" and (margin := self.drift.margin(NEVER)):
+            low = np.where(x + 1 - margin >= self.drift.floor, x + 1 - margin, low)
+        stuck = sum(self.ladder.rates(x)) == 0
+        return Interval(np.where(stuck, x, low), np.where(stuck, x, math.inf))
+
+    def order(self, variable: Expr) -> float:
+        """Only what may take in a descent from arbitrarily far up has a heavy tail."""
+        drift = self.drift
+        roams = drift.way == "up" or (self._closed and drift.way != "unknown")
+        if variable == Extreme("max", X) and roams:
+            return 0.0
+        if drift.way != "level":
+            return math.inf
+        if variable == X:
+            return drift.lean + drift.growth - 1 if self._closed else math.inf
+        if isinstance(variable, Hit):
+            return drift.descent_order if self._open_above(variable) else math.inf
+        if isinstance(variable, Total | Extreme):
+            until = variable.until
+            if until == INF or (isinstance(until, Hit) and self._open_above(until)):
+                return excursion_order(variable, 1, drift.lean + 1, 2 - drift.growth)
+        return math.inf
+
+    def _open_above(self, hit: Hit) -> bool:
+        start, far = eventually(hit.condition, X, MAX_STATE)
+        first = max(self.start, default=0)
+        on_the_way = tabulate(hit.condition, X, np.arange(first, max(start, first) + 1.0))
+        return far == ZERO and not (hit.since == ZERO and on_the_way.any())
+
+    def entries(self) -> Entries:
+        entries: Entries = {
+            "states": lambda: f"{self.bottom}, {self.bottom + 1}, ...",
+            "irreducible": lambda: self._closed and self._base == self.bottom,
+            "recurrence": self._recurrence,
+        }
+        if self.ladder.discrete:
+            entries["period"] = self._period
+        if not self._closed:
+            return entries | {"surely_absorbed": lambda: self._known().way != "up"}
+        return entries | {"stationary": self._stationary, "mean_return_time": self._return_times}
+
+    def _known(self) -> Drift:
+        if self.drift.way == "unknown":
+            raise Unsupported("undecided: the rates are too near critical to tell")
+        return self.drift
+
+    def _recurrence(self) -> str:
+        return self._known().recurrence if self._closed else "transient"
+
+    def _period(self) -> int:
+        birth, death = self.ladder.rates(np.arange(self._base, self._floor + 5000.0))
+        if not death[-1]:
+            raise Unsupported("no state is returned to once it is left")
+        return 1 if (birth + death < 1 - 1e-15).any() else 2
+
+    def _stationary(self) -> Any:
+        """Listed until 1e-16 is left, or for 10,000 states."""
+        values, probabilities, *_ = self.law(long_run=True).masses(X)
+        listed = np.flatnonzero(np.cumsum(probabilities[::-1])[::-1] > 1e-16)[:10_000]
+        return series(probabilities[listed], values[listed])
+
+    def _return_times(self) -> Any:
+        if self._recurrence() != "positive recurrent":
+            return math.inf
+        law = self._stationary()
+        rates = 1.0 if self.ladder.discrete else sum(self.ladder.rates(law.index.to_numpy(float)))
+        return 1 / (law * rates)

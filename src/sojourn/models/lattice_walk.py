@@ -1,0 +1,224 @@
+"""The nearest-neighbour walk from the origin of Z^d."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import partial, reduce
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+from pydantic import Field
+from scipy import sparse
+
+from sojourn.arrays import Array, kernel
+from sojourn.chains.chain import Chain
+from sojourn.chains.structure import Entries
+from sojourn.chains.truncation import Fate, HeavyTailed, Truncated
+from sojourn.errors import InputError, Unsupported
+from sojourn.language.algebra import eventually
+from sojourn.language.intervals import Interval, enclose
+from sojourn.language.operators import apply, substitute, tabulate
+from sojourn.language.questions import Question
+from sojourn.language.scope import Signature
+from sojourn.language.tree import (
+    INF,
+    ONE,
+    ZERO,
+    At,
+    Expr,
+    Extreme,
+    Fact,
+    Hit,
+    Name,
+    Number,
+    Total,
+    X,
+    find,
+    unknowns,
+)
+from sojourn.laws import polya
+from sojourn.laws.law import Atoms, Bounded, Law
+from sojourn.models._excursions import excursion_order
+from sojourn.models._listing import Listing
+from sojourn.models.model import NEVER, Model, State, Tile, Watched, ticks
+from sojourn.settings import Float, Int
+from sojourn.streams.sfc64 import Streams
+
+MAX_STATES = 3e6
+
+
+@kernel
+def _walk(p: float, u: Array, x: Array) -> None:
+    """A uniform picks the axis by its whole part, and the way by what is left."""
+    for axis in range(len(x)):
+        for k in range(len(u)):
+            for i in range(u.shape[1]):
+                part = u[k, i] * len(x) - axis
+                step = (1.0 if part < p else -1.0) if 0.0 <= part < 1.0 else 0.0
+                x[axis, k + 1, i] = x[axis, k, i] + step
+
+
+class LatticeWalk(Model):
+    """Each of the 2d neighbours is as likely; or in one dimension, a step is up with chance `p`."""
+
+    kind: ClassVar[str] = "lattice_walk"
+
+    dimension: Annotated[Int, Field(ge=1, le=30)] = 1
+    p: Annotated[Float, Field(ge=0, le=1)] = 0.5
+
+    def model_post_init(self, _: Any) -> None:
+        if self.dimension > 1 and self.p != 0.5:
+            raise InputError(f"model.p={self.p:g}: only a walk in one dimension can be biased")
+
+    @property
+    def signature(self) -> Signature:
+        if self.dimension > 1:
+            return Signature("discrete", dimension=self.dimension)
+        return Signature("discrete", has_state=lambda x: x % 1 == 0, states="whole numbers")
+
+    @property
+    def _keys(self) -> list[str]:
+        return [name.id for name in self.signature.coordinates if isinstance(name, Name)]
+
+    @property
+    def _odds(self) -> float:
+        """Of a step against the drift."""
+        return min(self.p, 1 - self.p) / max(self.p, 1 - self.p)
+
+    def begin(self, streams: Streams) -> State:
+        return {key: np.zeros(len(streams)) for key in ("t", *self._keys)}
+
+    def advance(self, state: State, streams: Streams, steps: int, watched: Watched) -> Tile:
+        x = np.empty((self.dimension, steps + 1, len(streams)))
+        x[:, 0] = [state[key] for key in self._keys]
+        _walk(self.p, streams.uniform(steps), x)
+        return {"t": ticks(state, steps), **dict(zip(self._keys, x, strict=True))}
+
+    def future(self, state: State) -> Mapping[Expr, Interval]:
+        if self._odds == 1:
+            return {}
+        margin = math.ceil(math.log(NEVER) / math.log(self._odds)) if self._odds else 0
+        x = state["X"]
+        return {
+            X: Interval(x - margin, math.inf) if self.p > 0.5 else Interval(-math.inf, x + margin)
+        }
+
+    def check_simulation(self, question: Question) -> None:
+        for variable in question.variables if self.dimension > 1 else ():
+            match variable:
+                case Hit() if self._is_search(variable):
+                    late: dict[Expr, Interval] = {variable: Interval(1e7, math.inf)}
+                    parts = (part for each in question.statistics for part in each.children)
+                    if all(enclose(x, late).known for x in parts if unknowns(x) == [variable]):
+                        continue
+                case Total() | Extreme() if variable.until == INF:
+                    pass
+                case _:
+                    continue
+            raise Unsupported("no path shows what the walk ever does; ask what it does by a time")
+
+    def _outside(self, f: Expr, names: Sequence[Expr], radius: int) -> float | None:
+        """The one value, if any, that f has wherever some coordinate is `radius` or more from 0."""
+        low, high = np.full((2, len(names), 2 * len(names)), [[[-1e150]], [[1e150]]])
+        axes = np.arange(len(names))
+        low[axes, 2 * axes], high[axes, 2 * axes + 1] = radius, -radius
+        bounds = enclose(f, dict(zip(names, map(Interval, low, high), strict=True)))
+        return float(bounds.low.min()) if bounds.low.min() == bounds.high.max() else None
+
+    def _is_origin(self, f: Expr) -> bool:
+        return self._holds_at_origin(f) and self._outside(f, self.signature.coordinates, 1) == 0
+
+    def _holds_at_origin(self, f: Expr) -> bool:
+        return substitute(f, dict.fromkeys(self.signature.coordinates, ZERO)) == ONE
+
+    def _is_search(self, hit: Hit) -> bool:
+        """Whether it is a wait for a bounded set, which beyond the line has no finite moment."""
+        at_once = hit.since == ZERO and self._holds_at_origin(hit.condition)
+        return not at_once and self._outside(hit.condition, self.signature.coordinates, 2**20) == 0
+
+    def _open_sides(self, hit: Hit) -> list[int]:
+        """On the line, the ways in which a path can stray without end before the hit."""
+        sides = []
+        for side in (-1, 1):
+            condition = substitute(hit.condition, {X: apply("*", side, X)})
+            start, far = eventually(condition, X, MAX_STATES)
+            first = hit.since.value if isinstance(hit.since, Number) else start
+            on_the_way = tabulate(condition, X, np.arange(first, max(start, first) + 1.0))
+            sides += [side] * (far == ZERO and not on_the_way.any())
+        return sides
+
+    def order(self, variable: Expr) -> float:
+        if self.dimension > 1:
+            return 0.0 if isinstance(variable, Hit) and self._is_search(variable) else math.inf
+        if isinstance(variable, Extreme) and variable.until == INF:
+            sides = [side for side in (-1, 1) if side * (self.p - 0.5) >= 0]
+            return min(excursion_order(variable, side, 0, 2) for side in sides)
+        if self.p != 0.5:
+            return math.inf
+        if isinstance(variable, Hit):
+            return 0.5 if self._open_sides(variable) else math.inf
+        if isinstance(variable, Total | Extreme) and isinstance(variable.until, Hit):
+            sides = self._open_sides(variable.until)
+            return min((excursion_order(variable, side, 1, 2) for side in sides), default=math.inf)
+        return math.inf
+
+    def _cut(self, names: Sequence[Expr], top: int) -> Law:
+        """The walk of these coordinates within -top .. top. It sticks where its drift takes it."""
+        up, down = np.full((2, 2 * top), [[self.p], [1 - self.p]]) / self.dimension
+        up[0], down[-1] = up[0] * (self.p >= 0.5), down[-1] * (self.p <= 0.5)
+        moves = reduce(
+            sparse.kronsum, [sparse.diags_array([down, up], offsets=[-1, 1])] * len(names)
+        )
+        stay = 1 - moves.sum(axis=1)
+        chain = Chain.of(moves + sparse.diags_array(np.where(stay > 1e-12, stay, 0.0)), True)
+        places = np.indices([2 * top + 1] * len(names)).reshape(len(names), -1) - float(top)
+        listing = Listing(chain, np.arange(len(chain)), dict(zip(names, places, strict=True)))
+        return listing.starting_from({len(chain) // 2: 1.0}).path_law
+
+    def law(self, f: Expr) -> Law:
+        if self.dimension > 1 and (law := self._about_the_origin(f)):
+            return law
+        used = [*find(Name, f)]
+        names: list[Expr] = [name for name in self.signature.coordinates if name in used] or [X]
+        cut, limit = partial(self._cut, names), int(MAX_STATES ** (1 / len(names)) / 2)
+        size = apply("max", 0, *(apply("abs", name) for name in names))
+        if self.dimension == 1:
+            fate: Fate = "returns" if self.p == 0.5 else "escapes"
+            return HeavyTailed(Truncated(cut, limit, 0, fate, self._odds, size), self.order)
+        radii = [
+            next((2**k for k in range(12) if self._outside(c, names, 2**k) is not None), 0)
+            for c in (hit.condition for hit in find(Hit, f))
+        ]
+        reason = "only returns to the origin, and exits from a bounded set, are exact for all time"
+        law = Truncated(cut, limit, max(radii, default=0), "unknown", 1.0, size, reason)
+        return HeavyTailed(law, self.order)
+
+    def _about_the_origin(self, f: Expr) -> Law | None:
+        match variables := unknowns(f):
+            case [Hit(condition, Number(1)) as hit] if self._is_origin(condition):
+                return polya.return_time(hit, self.dimension)
+            case [Total(g) as total] if total == Total(g) and self._is_origin(g):
+                return polya.visits(total, self.dimension)
+            case [At(_, Number(steps) as time), *_]:
+                state = [At(name, time) for name in self.signature.coordinates]
+                if set(variables) == set(state) and self._outside(f, state, 1) is not None:
+                    home = polya.at_origin(self.dimension, int(steps) + 1)[-1]
+                    places = dict.fromkeys(variables, np.array([0.0, 1.0]))
+                    return Atoms(places, np.array([home, 1 - home]))
+        return None
+
+    def fact(self, fact: Fact) -> Bounded:
+        return Bounded(2.0) if fact.name == "period" and self._odds else super().fact(fact)
+
+    def describe(self) -> Entries:
+        escape = (
+            abs(2 * self.p - 1) if self.dimension == 1 else 1 / polya.mean_visits(self.dimension)
+        )
+        return {
+            "states": lambda: "Z" + f"^{self.dimension}" * (self.dimension > 1),
+            "irreducible": lambda: 0 < self.p < 1,
+            "recurrence": lambda: "transient" if escape else "null recurrent",
+            "period": lambda: int(self.fact(Fact("period")).value),
+            "return_probability": lambda: 1 - escape,
+            "mean_visits": lambda: 1 / escape if escape else math.inf,
+            "mean_return_time": lambda: math.inf,
+        }
