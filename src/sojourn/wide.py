@@ -115,7 +115,7 @@ class Wide:
         return self + Wide.of(other) * -1.0
 
     def __abs__(self) -> "Wide":
-        return self * np.sign(self.data.real)
+        return self._with(1, np.sign(self.data.real))
 
     def __matmul__(self, matrix: Any) -> "Wide":
         """This row vector times a sparse matrix."""
