@@ -1,5 +1,6 @@
 import os
 import pty
+import runpy
 import subprocess
 import sys
 from contextlib import suppress
@@ -26,9 +27,13 @@ def test_a_published_table_of_credit_ratings(sojourn):
 @pytest.mark.parametrize(
     "study", sorted((ROOT / "experiments").glob("*.yaml")), ids=lambda p: p.stem
 )
-def test_every_study_passes_its_check(sojourn, study):
+def test_every_study_passes_its_check(sojourn, study, monkeypatch):
     assert sojourn(f"run {study} --out run").status == 0
-    assert sojourn("check run").status == 0
+    # Nothing is known exactly of a cipher, so there no row can pass.
+    assert sojourn("check run").status == (3 if study.stem == "cipher" else 0)
+    if (script := study.with_suffix(".py")).exists():
+        monkeypatch.setattr(sys, "argv", [script.name, "run"])
+        runpy.run_path(str(script))
 
 
 def test_the_comparison_script_reads_any_run(sojourn):
@@ -53,6 +58,13 @@ def test_the_comparison_script_reads_any_run(sojourn):
         ("run model=frog expect.acros=1", "did you mean across?"),
         ("run model=frog params.p=0.5,1.5", "-0.5; it must be at least 0 (at params.p=1.5)"),
         ("run model=frog sampler.step=2", "only a target has a sampler"),
+        ("run model=frog sampler=gibbs", "only a target has a sampler"),
+        ("run model=power_law sampler.step=1,5", "no use for it here; set estimator=mcmc"),
+        ("run model=gamblers_ruin params.P=0.3", "did you mean p?"),
+        ("run model=poisson params.rate=3", "nothing uses a param rate"),
+        ("run model=gamblers_ruin params.N=3", "no state 5; its states are 0 to 3"),
+        ("run model=shuffle params.cards=1", "that is 1, and it must be"),
+        ("describe chain.csv", "try model=finite_chain model.matrix=chain.csv"),
         ("run model=poisson model.rate=9^9^9", "a finite number is needed"),
         ("run model=poisson 'model.rate=range(0,1e12)'", "the limit is 1,000,000"),
         ("run model=poisson 'model.rate=${oc.env:HOME}'", "no resolvers"),

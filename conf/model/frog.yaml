@@ -10,6 +10,9 @@ ask:
   first_hop: E(hit(X == 1))
   long_run: P(X == 1)
 expect:
-  across: p / (p + q) * (1 - (1 - p - q)^steps)
+  across: >-
+    0 if p == 0
+    else -p / (p + q) * expm1(steps * log1p(-p - q)) if p + q < 1
+    else p / (p + q) * (1 - (1 - p - q)^steps)
   first_hop: 1 / p
-  long_run: p / (p + q)
+  long_run: p / (p + q) if p > 0 else 0

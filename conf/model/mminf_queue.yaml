@@ -11,5 +11,5 @@ ask:
   at_horizon: E(X(horizon))
   long_run: law(X)
 expect:
-  at_horizon: lambda / mu * (1 - exp(-mu * horizon))
+  at_horizon: -lambda / mu * expm1(-mu * horizon) if mu > 0 else lambda * horizon
   long_run: poisson_pmf(value, lambda / mu)

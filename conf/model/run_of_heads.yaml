@@ -11,5 +11,6 @@ ask:
   wait: E(hit(X == k))
   spread: Var(hit(X == k))
 expect:
-  wait: (p^-k - 1) / (1 - p)
-  spread: (1 - (2*k + 1) * (1 - p) * p^k - p^(2*k + 1)) / ((1 - p) * p^k)^2
+  wait: sum(p^-j for j in range(1, k + 1))
+  spread: >-
+    0 if p == 1 else (1 - (2*k + 1) * (1 - p) * p^k - p^(2*k + 1)) / ((1 - p) * p^k)^2

@@ -12,4 +12,4 @@ ask:
   customers: E(X)
 expect:
   idle: 1 - p / q
-  customers: p * (1 - p) / (q - p)
+  customers: p * (1 - p) / (q - p) if q < 1 else p

@@ -1,4 +1,3 @@
-# Metropolis with a walk, uniform or normal proposal.
+# Metropolis-Hastings; by default with the proposal that suits the target.
 kind: metropolis
-proposal: walk
 step: 1

@@ -8,10 +8,12 @@ from sojourn.errors import InputError, Unsupported
 if TYPE_CHECKING:
     from sojourn.api import Estimate, estimate
     from sojourn.description import Description, describe
+    from sojourn.diagnosis import diagnose
     from sojourn.estimators.exact import Exact
     from sojourn.estimators.mcmc import MCMC
     from sojourn.estimators.monte_carlo import MonteCarlo
-    from sojourn.experiments.commands import check, load, run
+    from sojourn.experiments.commands import check, compare, load, run
+    from sojourn.experiments.draws import to_arviz
     from sojourn.language.scope import Signature
     from sojourn.models.model import Model, Recurrence
 
@@ -28,17 +30,22 @@ __all__ = [
     "Signature",
     "Unsupported",
     "check",
+    "compare",
     "describe",
+    "diagnose",
     "estimate",
     "load",
     "run",
+    "to_arviz",
 ]
 
 # Imported on first use, so that the command starts quickly.
 _HOMES = {
     "api": ("Estimate", "estimate"),
     "description": ("Description", "describe"),
-    "experiments.commands": ("check", "load", "run"),
+    "experiments.commands": ("check", "compare", "load", "run"),
+    "experiments.draws": ("to_arviz",),
+    "diagnosis": ("diagnose",),
     "language.scope": ("Signature",),
     "models.model": ("Model", "Recurrence"),
 }

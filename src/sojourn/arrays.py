@@ -11,7 +11,7 @@ Array = NDArray[Any]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _SHARED = [Path(__file__).with_name("wide.py"), *sorted(Path(__file__).parent.glob("streams/*.py"))]
-_SHARED_DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SHARED)).hexdigest()
+SHARED_DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SHARED)).hexdigest()
 
 
 def kernel(function: _Function) -> _Function:
@@ -23,7 +23,7 @@ def kernel(function: _Function) -> _Function:
 
     # numba notices edits to a kernel's own file but not to its callees. It names the cache
     # file after the function, so a digest in the name retires code built on older ones.
-    function.__qualname__ += f"_{_SHARED_DIGEST[:8]}"
+    function.__qualname__ += f"_{SHARED_DIGEST[:8]}"
     return cast(_Function, numba.njit(cache=True, error_model="numpy")(function))
 
 

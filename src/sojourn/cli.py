@@ -1,6 +1,7 @@
 """The `sojourn` command. Each handler imports what it needs, so that `--help` is quick."""
 
 import argparse
+import io
 import os
 import shlex
 import sys
@@ -57,6 +58,7 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
         return parser
 
     run, check = command("run", _run), command("check", _check)
+    compare, diagnose = command("compare", _compare), command("diagnose", _diagnose)
     describe, list_ = command("describe", _describe), command("list", _list)
     for parser in (run, describe):
         parser.add_argument(
@@ -78,7 +80,9 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     )
     run.add_argument("--cfg", choices=["job"], help="print the composed config, and run nothing")
     run.add_argument("-m", "--multirun", action="store_true", help="accepted, and never needed")
-    check.add_argument("folder", metavar="DIR")
+    for parser in (check, compare):
+        parser.add_argument("folder", metavar="DIR")
+    diagnose.add_argument("files", nargs="+", metavar="FILE", help="CmdStan CSV, CSV or Parquet")
     check.add_argument("--brief", action="store_true", help="print only the totals")
     check.add_argument("--strict", action="store_true", help="exit 3 if any row is inconclusive")
     check.add_argument(
@@ -199,6 +203,25 @@ def _check(arguments: argparse.Namespace) -> int:
     return status
 
 
+def _compare(arguments: argparse.Namespace) -> int:
+    """Rank a stored run's estimator and sampler settings over its seeds."""
+    from sojourn.experiments.commands import comparison
+    from sojourn.reports.convergence import comparison_lines
+
+    print(*comparison_lines(comparison(arguments.folder).to_pylist()), sep="\n")
+    print(f"Stored in {printable(shlex.quote(str(Path(arguments.folder, 'comparison.parquet'))))}")
+    return 0
+
+
+def _diagnose(arguments: argparse.Namespace) -> int:
+    """Give R-hat, ESS and MCSE of draws made elsewhere."""
+    from sojourn.diagnosis import diagnose
+    from sojourn.reports.convergence import diagnosis_lines
+
+    print(*diagnosis_lines(diagnose(*arguments.files)), sep="\n")
+    return 0
+
+
 def _describe(arguments: argparse.Namespace) -> int:
     """Show a model's structure: classes, periods, stationary laws, absorption, spectrum."""
     import json
@@ -233,6 +256,8 @@ def _list(arguments: argparse.Namespace) -> int:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A label may be beyond the terminal's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     words = list(sys.argv[1:] if argv is None else argv)
     try:
         arguments = _parse(words)

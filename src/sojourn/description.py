@@ -8,7 +8,8 @@ from typing import Any
 from sojourn.errors import InputError, Unsupported
 from sojourn.models.model import Model
 from sojourn.reports.structure import summary
-from sojourn.samplers.sampler import Sampler, as_process
+from sojourn.samplers.sampled import as_process
+from sojourn.samplers.sampler import Sampler
 
 
 class Description(Mapping[str, Any]):

@@ -4,7 +4,7 @@ import importlib
 import math
 import pkgutil
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from numbers import Real
 from typing import Annotated, Any, ClassVar, Self
@@ -12,8 +12,10 @@ from typing import Annotated, Any, ClassVar, Self
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainValidator, ValidationError
 
+from sojourn.arrays import Array
 from sojourn.errors import InputError, brief, suggest
 from sojourn.language.binding import formula, number
+from sojourn.language.parser import mentions
 from sojourn.language.scope import Params, as_float, plain
 from sojourn.language.tree import Expr, Number
 
@@ -54,14 +56,24 @@ def to_int(value: object) -> int:
     return round(real)
 
 
+def to_array(value: object) -> Array:
+    """A number, or nested lists of numbers or expressions."""
+    if isinstance(value, np.ndarray) and value.dtype.kind in "fiu" and np.isfinite(value).all():
+        return value.astype(float)
+    entries = np.array(value, object)
+    if any(isinstance(entry, list | tuple) for entry in entries.flat):
+        raise InputError("its rows must all have the same length")
+    return np.array([to_float(entry) for entry in entries.flat]).reshape(entries.shape)
+
+
 def to_label(value: object) -> str:
     """A state's name as typed."""
     if isinstance(value, bool):
         return str(value).lower()
-    if isinstance(value, Real):
+    if isinstance(value, Real) and not math.isnan(as_float(value)):
         return plain(float(value))
     if not isinstance(value, str):
-        raise InputError("a state is a number or a word")
+        raise InputError(f"a state is a number or a word, not {brief(value)}")
     return value
 
 
@@ -78,6 +90,7 @@ def formula_in(name: str) -> Callable[[object], Expr]:
 
 Float = Annotated[float, BeforeValidator(to_float)]
 Int = Annotated[int, BeforeValidator(to_int)]
+Numbers = Annotated[Array, PlainValidator(to_array)]
 FormulaInTime = Annotated[Expr, PlainValidator(formula_in("t"))]
 
 
@@ -119,6 +132,12 @@ class Settings(BaseModel):
             return f"{cls.group}.{key} is missing; {cls.kind} needs it"
         if problem["type"] == "extra_forbidden":
             message = cls.unknown_key(key)
+        elif (
+            isinstance(written := values.get(key), str)
+            and mentions(written) & current_params().keys()
+        ):
+            with suppress(InputError):
+                message = f"that is {to_float(written):g}, and {message}"
         return f"{cls.group}.{key}={brief(values.get(key))}: {message}"
 
     @classmethod
@@ -160,7 +179,9 @@ def _as_data(value: object) -> object:
         return value.identity()
     if isinstance(value, Mapping):
         return {str(key): _as_data(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | np.ndarray):
+    if isinstance(value, np.ndarray):
+        return value.tolist()
+    if isinstance(value, list | tuple):
         return [_as_data(item) for item in value]
     if isinstance(value, np.generic):
         return value.item()

@@ -82,6 +82,17 @@ class Wide:
         return cls(data)
 
     @classmethod
+    def exp(cls, logs: Array) -> "Wide":
+        """In proportion to e^logs."""
+        logs = np.maximum(logs - logs.max(), -1e15)
+        exponents = np.round(logs / math.log(_UP))
+        possible: Array = logs > -1e15
+        return Wide(np.exp(logs - exponents * math.log(_UP)) + 1j * exponents) * possible
+
+    def shares(self) -> "Wide":
+        return self / self.sum()
+
+    @classmethod
     def joined(cls, parts: "list[Wide]") -> Self:
         return cls(np.concatenate([part.data for part in parts], axis=-1))
 

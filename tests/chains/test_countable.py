@@ -89,3 +89,51 @@ def test_infinite_means(model, question):
 def test_a_fading_reward_on_an_escaping_chain_is_not_called_infinite():
     with pytest.raises(sj.Unsupported):
         exact(chain(2, 1), "E(total(1 / (1 + X)^2))")
+
+
+@pytest.mark.parametrize(
+    ("model", "question", "truth"),
+    [
+        (sj.LatticeWalk(dimension=3), "E(hit(norm(X) == 1))", 1),
+        (sj.LatticeWalk(dimension=2), "E(hit(abs(X[0]) + abs(X[1]) == 2))", 8 / 3),
+        (sj.LatticeWalk(), "E(hit(abs(X) == 5, since=hit(abs(X) == 2)))", 25),
+        (chain(1, 1, 3), "E(hit(X == 5, since=hit(X == 4)))", 9),
+        (chain(1, 1, 3), "E(max(X, until=hit(X in {0, 4})))", 3.75),
+    ],
+)
+def test_a_wait_that_cannot_stray_far_has_a_finite_mean(model, question, truth):
+    assert_both(model, question, truth)
+
+
+@pytest.mark.parametrize(
+    ("model", "question", "truth"),
+    [
+        (sj.LatticeWalk(), "E(total(1, since=hit(X == 1), until=hit(X == 1)))", 0),
+        (sj.LatticeWalk(), "E(total(X, until=hit(X == 1)))", -math.inf),
+        (chain(1, 1, 3), "E(total(-X, until=hit(X == 0)))", -math.inf),
+        (chain(1, 2), "E(max(X + 1, until=inf))", math.inf),
+        (sj.Branching(offspring=[0.5, 0, 0.5]), "E(max(X, until=inf))", math.inf),
+        (chain("1 if n < 70 else 5", 2), "E(return_time(X == 0))", math.inf),
+        (chain(1, 10), "P(hit(X % 100 == 99) < inf)", 1),
+        (chain(1, 2), "quantile(X, 1 - 1e-14)", 46),
+    ],
+)
+def test_what_happens_far_out_is_not_overlooked(model, question, truth):
+    assert exact(model, question) == truth
+
+
+def test_an_event_beyond_the_first_cuts_is_not_called_impossible():
+    model = chain(1, 2)
+    assert exact(model, "P(X(2) - X(1) >= 100)") > exact(model, "P(X(1) == 0 and X(2) >= 100)") > 0
+
+
+@pytest.mark.parametrize(
+    ("model", "question", "reason"),
+    [
+        (sj.LatticeWalk(), "E(total(X, until=return_time(X == 0)))", "undefined"),
+        (chain(0.49, 1), "E(2^X)", "overflows"),
+    ],
+)
+def test_no_infinity_is_made_up(model, question, reason):
+    with pytest.raises(sj.Unsupported, match=reason):
+        exact(model, question)

@@ -178,3 +178,22 @@ def test_chains_and_cycles_agree_on_a_periodic_chain():
     flip = sj.FiniteChain(matrix=[[0, 1, 0], [0.5, 0, 0.5], [0, 1, 0]], start=0)
     assert_simulated(flip, "P(X == 0)", 0.25)
     assert_near(sj.estimate(flip, "P(X == 0)", sj.MCMC()), 0.25)
+
+
+def test_a_total_whose_end_comes_before_its_start():
+    chain = sj.FiniteChain(matrix=[[0, 1, 0], [0, 0, 1], [0, 0, 1]], start=0)
+    assert_both(chain, "E(total(X, since=4, until=hit(X == 2)))", 0)
+
+
+def test_eigenvalues_are_right_or_left_out():
+    streak = sj.FiniteChain(
+        formula="0.1 * (j == 0) + 0.9 * (j == min(i + 1, 99))", states=range(100)
+    )
+    assert sj.describe(streak).eigenvalues == [1] + [0] * 99
+    assert exact(sj.Pattern(word="H" * 20), "spectral_gap") == 1
+    stiff = sj.FiniteChain(
+        matrix=[[0, 1e10, 0], [1e10, 0, 1e-10], [0, 1e-10, 0]], time="continuous"
+    )
+    description = sj.describe(stiff)
+    assert description.eigenvalues is None and "rounding" in description.notes["eigenvalues"]
+    assert description.spectral_gap == close(1.5e-10)

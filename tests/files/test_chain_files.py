@@ -168,3 +168,56 @@ def test_faulty_sequences(write, text, message):
 
 def test_a_final_state_is_accepted_once_it_is_called_absorbing():
     assert matrix_of(sequence=[*"abac"], absorbing=["c"]).loc["c", "c"] == 1
+
+
+def test_a_dataframe_is_read_as_its_file_would_be():
+    edges = pd.DataFrame({"target": [1, 0, 1], "source": [0, 1, 1], "weight": [1, 3, 1]})
+    assert matrix_of(edges=edges).loc[1, 0] == 0.75
+    visits = pd.DataFrame({"id": [1, 1, 1, 2, 2, 2], "state": [1, 1, 2, 2, 2, 1]})
+    assert matrix_of(sequence=visits).to_numpy().tolist() == [[0.5, 0.5], [0.5, 0.5]]
+    counts = pd.crosstab(visits.id, visits.state, margins=True)
+    assert [*matrix_of(matrix=counts, normalize=True).index] == [1, 2]
+    assert [*matrix_of(matrix=pd.DataFrame(MATRIX, columns=[*"abc"])).index] == [*"abc"]
+    with pytest.raises(sj.InputError, match="not nan"):
+        sj.FiniteChain(sequence=pd.Series([1, 2, None, 1]))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        pd.Series([0, 0, 1, 1, 1, 0]).to_csv(),
+        "customer_id,state\n1,0\n1,0\n1,1\n2,1\n2,1\n2,1\n2,0\n",
+        "date,state\n" + "".join(f"2024-0{6 - k}-01,{x}\n" for k, x in enumerate("011100")),
+    ],
+)
+def test_columns_beside_the_states_are_understood(write, text):
+    np.testing.assert_allclose(
+        matrix_of(sequence=write("s.csv", text)), [[0.5, 0.5], [1 / 3, 2 / 3]]
+    )
+
+
+@pytest.mark.parametrize(
+    ("key", "text", "message"),
+    [
+        ("sequence", "firm,state\n1,a\n1,b\n2,b\n2,a\n", "firm could be the id"),
+        ("sequence", "round,state\n3,a\n2,b\n1,a\n", "round could be the time"),
+        ("sequence", "0,1\n1,0\n2,1\n3,1\n", "could be an index"),
+        ("sequence", "dry wet DRY wet dry\n", "dry and DRY may be one state"),
+        (
+            "edges",
+            "source,target,timestamp\na,b,1700000000\nb,a,1700000001\n",
+            "may not be weights",
+        ),
+        ("edges", "Source,Target,Type\na,b,Undirected\n", "set model.directed=false"),
+        ("edges", "1.0,2.0\n2,1\n", "are one number"),
+        ("matrix", ";a;b\na;1.200;300\nb;200;2.500\n", "decimals or thousands"),
+    ],
+)
+def test_what_could_be_misread_is_refused(write, key, text, message):
+    with pytest.raises(sj.InputError, match=message):
+        sj.FiniteChain(**{key: write("f.csv", text)})
+
+
+def test_a_matrix_as_r_writes_it(write):
+    text = '"","V1","V2"\n"1",0.5,0.5\n"2",0.25,0.75\n'
+    assert matrix_of(matrix=write("m.csv", text)).loc[2, 1] == 0.25

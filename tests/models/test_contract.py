@@ -17,6 +17,23 @@ def test_every_estimator_agrees_or_declines(option):
     assert rows.dropna(subset="estimate").name.nunique() == rows.name.nunique()
 
 
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        "model=frog params.p=0,1e-12,0.5,1 params.q=0,1e-12,0.5,1",
+        "model=gamblers_ruin params.p=0,1e-9,0.499,0.4999999,0.5,0.50001,1 params.k=0,5,20",
+        "model=run_of_heads params.p=0.01,1",
+        "model=slotted_queue params.p=0,0.2,1 params.q=0.5,1",
+        "model=mminf_queue params.mu=0,1e-3",
+    ],
+)
+def test_closed_forms_hold_at_the_edges(overrides):
+    rows = sj.run(*overrides.split(), "estimator=exact")
+    assert set(rows.verdict) - {"unsupported", "unchecked"} == {"pass"}, rows.query(
+        "verdict == 'fail'"
+    ).note.tolist()
+
+
 def test_every_kind_has_an_option():
     built_in = [k for k in sj.Model.kinds() if "sojourn." in sj.Model.of_kind(k).__module__]
     assert set(built_in) <= set(OPTIONS)

@@ -8,20 +8,27 @@ from functools import cached_property
 import numpy as np
 
 from sojourn.arrays import Array
+from sojourn.chains.averages import MAX_WORK, SETTLED, Averages
 from sojourn.chains.chain import Chain
-from sojourn.chains.evolution import evolve
+from sojourn.chains.evolution import evolve, spread_out
 from sojourn.chains.spectrum import MAX_DENSE
 from sojourn.chains.systems import Solved, System
 from sojourn.errors import Unsupported
-from sojourn.laws.law import Bounded, bounded_sum
+from sojourn.laws.law import Bounded
+from sojourn.wide import Wide
 
 
 @dataclass(frozen=True, eq=False)
-class Convergence:
-    """`chain`, run from the law `start`, or from anywhere if that is all ones."""
+class Convergence(Averages):
+    """`chain`, run from the law `start`. Its stationary law may be `known` already."""
 
     chain: Chain
     start: Array
+    known: Array | None = None
+
+    @property
+    def discrete(self) -> bool:  # type: ignore[override]
+        return self.chain.discrete
 
     @cached_property
     def reached(self) -> Array:
@@ -37,6 +44,8 @@ class Convergence:
 
     @cached_property
     def _solved(self) -> Solved:
+        if self.known is not None:
+            return Solved(Wide.of(self.known))
         return self.chain.stationary(np.isin(np.arange(len(self.chain)), self.states))
 
     @cached_property
@@ -100,29 +109,25 @@ class Convergence:
         others = others[others != self.stationary.argmax()]
         return others, self.chain.within(others)
 
-    def _potential(self, f: Array) -> tuple[Array, Array, float]:
-        """F = f less its mean; a solution g of Poisson's equation (I - P) g = F; and its error."""
+    def potential(self, f: Array) -> tuple[Array, Array, float]:
         others, system = self._until_likeliest
-        if not np.isfinite(f[self.reached]).all():
+        if not (np.abs(f[self.reached]) < 1e150).all():
             raise Unsupported("the function is not finite in every state")
         f = np.where(self.reached, f - f[self.stationary.argmax()], 0.0)
         centred = f - self.stationary @ f
         solved, error = system.accumulation(centred[others])
         if not np.isfinite(g := solved.placed(others, len(f)).floats()).all():
             raise Unsupported("the chain mixes too slowly for floating point")
-        return centred, g, error
+        return centred, g, error + self._solved.error
 
-    def variances(self, f: Array) -> tuple[float, Bounded]:
-        """The stationary variance of f, and the limit of n times that of its average up to n."""
-        centred, g, error = self._potential(f)
-        variance = float(self.stationary @ centred**2)
-        terms = np.append(2 * self.stationary * centred * g, -variance * self.chain.discrete)
-        limit = bounded_sum(terms).iterated(error + self._solved.error)
-        return variance, limit._replace(value=max(limit.value, 0.0))
-
-    def bias(self, f: Array, first: Array, after: Array, n: int) -> float:
-        """The bias of the mean of n values of f, from the laws of the `first` and one `after`."""
-        return float((first - after) @ self._potential(f)[1]) / n
+    def after(self, law: Array, steps: int) -> Array:
+        if len(self.chain) > 200:
+            work = min(MAX_WORK, len(self.chain) ** 3)  # Beyond that, squaring is cheaper.
+            if (
+                later := spread_out(self.chain, law, steps, self.stationary, SETTLED, work)
+            ) is not None:
+                return later
+        return evolve(self.chain, law, steps)
 
     def skeleton(self, spacing: float) -> "Convergence":
         """The chain as it is seen at multiples of `spacing`."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from sojourn.arrays import Array
+from sojourn.arrays import Array, kernel
 from sojourn.chains.chain import Chain
 from sojourn.errors import Unsupported
 from sojourn.laws.law import poisson_window
@@ -43,6 +43,42 @@ def evolve(chain: Chain, laws: Array, duration: float, matrix: Any = None) -> Ar
         return _by_squaring(laws, step.toarray(), int(count), len(chain))
     short = _step_by_step(np.eye(size), step, count / 2**squarings, discrete=False)
     return _by_squaring(laws, short, 2**squarings, len(chain))
+
+
+@kernel
+def _spread(
+    rows: tuple[Array, Array, Array], law: Array, steps: int, goal: Array, near: float, work: float
+) -> bool:
+    starts, targets, chances = rows
+    active, after = np.flatnonzero(law), np.zeros(len(law))
+    touched = np.empty(len(law), np.int64)
+    for step in range(steps):
+        count = 0
+        for i in active:
+            mass, law[i] = law[i], 0.0
+            for k in range(starts[i], starts[i + 1] if mass > 1e-25 else 0):
+                j, flow = targets[k], mass * chances[k]
+                if after[j] == 0.0 and flow > 0.0:
+                    touched[count], count = j, count + 1
+                after[j] += flow
+            work -= 3 * (starts[i + 1] - starts[i])
+        active, gap = touched[:count].copy(), 0.0
+        for j in active:
+            law[j], after[j] = after[j], 0.0
+            gap += max(law[j] - goal[j], 0.0)
+        if gap < near or work < 0:
+            return bool(gap < near or step == steps - 1)
+    return True
+
+
+def spread_out(
+    chain: Chain, law: Array, steps: int, goal: Array, near: float, work: float
+) -> Array | None:
+    """`law` some steps later, following only the states that have a chance over 1e-25, and stopping
+    once it is `near` the stationary `goal`. None if that takes more than `work`."""
+    matrix, law = chain.matrix, law.astype(float)
+    rows = matrix.indptr.astype(int), matrix.indices.astype(int), matrix.data
+    return law if _spread(rows, law, steps, goal, near, float(work)) else None
 
 
 def _step_by_step(laws: Array, step: Any, count: float, discrete: bool) -> Array:

@@ -19,7 +19,7 @@ from sojourn.chains.evolution import evolve
 from sojourn.chains.residuals import MAX_RESIDUALS, Read, Residual, settle
 from sojourn.errors import Unsupported
 from sojourn.language.algebra import Powers, polynomial, uncompared
-from sojourn.language.operators import multiply, substitute
+from sojourn.language.operators import HUGE, multiply, substitute
 from sojourn.language.tree import (
     ONE,
     ZERO,
@@ -173,7 +173,7 @@ class _Run:
         """What each total earns in each paired state."""
         rows = zip(*(residual.rewards for residual in layers), strict=True)
         rewards = [np.hstack([self.read(substitute(f, {T: Number(now)})) for f in r]) for r in rows]
-        if not all(np.isfinite(reward).all() for reward in rewards):
+        if not all((np.abs(reward) < HUGE).all() for reward in rewards):
             raise Unsupported("the summand of total() is not finite in every state")
         return np.array(rewards).reshape(len(rewards), len(layers) * len(self.chain))
 
@@ -186,7 +186,7 @@ class _Run:
         return np.asarray(ways * np.prod(rewards ** extra[:, None], axis=0))
 
     def _advance(self, start: float, end: float, duration: float, watching: bool) -> None:
-        if not duration:
+        if not duration or not self.mass:
             return
         if len(self.index) == 1 and not (watching and any(r.watches for r in self.mass)):
             moving = [residual for residual in self.mass if not residual.finished]

@@ -15,7 +15,7 @@ from sojourn.arrays import Array
 from sojourn.errors import Unsupported
 from sojourn.language.algebra import comparisons, thresholds
 from sojourn.language.intervals import Interval, enclose
-from sojourn.language.operators import OPERATORS, apply, rewrite, substitute
+from sojourn.language.operators import OPERATORS, apply, refuse_huge, rewrite, substitute
 from sojourn.language.tree import (
     INF,
     UNDEFINED,
@@ -131,6 +131,7 @@ def _fixed_times(time: Expr) -> set[float]:
 
 
 def _groups(values: Array, states: Array) -> Iterator[tuple[float, Array]]:
+    refuse_huge(values)
     distinct, index = np.unique(values, return_inverse=True)
     if len(distinct) > MAX_RESIDUALS:
         raise Unsupported("there are too many histories to follow")

@@ -34,15 +34,39 @@ def _slowness(values: Array, discrete: bool) -> Array:
     return np.asarray(1 - np.abs(values) if discrete else -values.real)
 
 
+def _general(block: Array, discrete: bool) -> tuple[Array, Array]:
+    """The eigenvalues of any block, and bounds on their errors from their condition numbers."""
+    n, scale = len(block), np.abs(block).sum(axis=1).max()
+    # Two states with equal rows hold an eigenvalue 0 exactly, where rounding would scatter it.
+    while discrete and len(block) <= 300:
+        rows, kind = np.unique(block, axis=0, return_inverse=True)
+        if len(rows) == len(block):
+            break
+        block = rows @ np.eye(len(rows))[kind]
+    values, left, right = linalg.eig(block, left=True)
+    errors = 10 * _EPS * scale / np.maximum(np.abs((left.conj() * right).sum(axis=0)), 1e-100)
+    if (unsure := errors > 1e-9 * scale).any():  # A multiple one lies amid its scattered copies.
+        width = np.hypot(np.ptp(values[unsure].real), np.ptp(values[unsure].imag))
+        errors = np.minimum(errors, 2 * width + 1e-9 * scale if unsure.sum() > 1 else scale)
+    return np.pad(values, (0, n - len(values))), np.pad(errors, (0, n - len(values)))
+
+
 def eigenvalues(chain: Chain) -> Array:
     """All of them, slowest first."""
     if len(chain) > MAX_DENSE:
         raise Unsupported(f"it needs a dense matrix, so at most {MAX_DENSE:,} states")
-    values = chain.matrix.diagonal().astype(complex)
+    values, errors = chain.matrix.diagonal().astype(complex), np.zeros(len(chain))
     for states, reversible in _blocks(chain)[0]:
         block = chain.matrix[states][:, states]
-        dense = (_symmetrised(block) if reversible else block).toarray()
-        values[states] = linalg.eigvalsh(dense) if reversible else linalg.eigvals(dense)
+        if reversible:
+            values[states] = linalg.eigvalsh(_symmetrised(block).toarray())
+            errors[states] = 4 * _EPS * abs(block).max()
+        else:
+            values[states], errors[states] = _general(block.toarray(), chain.discrete)
+        if chain.recurrent[first := states[values[states].real.argmax()]]:
+            values[first], errors[first] = float(chain.discrete), 0.0
+    if (errors > 1e-6 * (1.0 if chain.discrete else np.abs(values))).any():
+        raise Unsupported(f"rounding could move some by {errors.max():.1g}, so they are left out")
     slowness = _slowness(values, chain.discrete) / (abs(chain.matrix).max() or 1.0)
     values = values[np.lexsort((-values.imag, -values.real, slowness.round(13)))]
     return np.asarray(values if values.imag.any() else values.real)
@@ -66,17 +90,24 @@ def spectral_gap(chain: Chain) -> Bounded:
 
 
 def _general_gap(chain: Chain, states: Array) -> Bounded:
-    """The error is judged from a second pass over the same block, transposed and reordered."""
     block, skip = chain.matrix[states][:, states], int(chain.recurrent[states[0]])
-    gaps = []
-    for matrix in (block, block.T[::-1, ::-1]):
-        if len(states) <= MAX_DENSE:
-            values = linalg.eigvals(matrix.toarray())
-        else:
-            values = _arpack("eigs", matrix, 4, "LM" if chain.discrete else "LR")
-        gaps.append(float(np.sort(_slowness(values, chain.discrete))[skip]))
-    rounding = _EPS * abs(block).max() + 1e-10 * gaps[0] * (len(states) > MAX_DENSE)
-    return Bounded(gaps[0], 10 * (abs(gaps[0] - gaps[1]) + rounding))
+    if len(states) <= MAX_DENSE:
+        values, errors = _general(block.toarray(), chain.discrete)
+        order = np.argsort(slowness := _slowness(values, chain.discrete))[skip:]
+        gap = float(slowness[order[0]])
+        return Bounded(gap, gap - float((slowness - errors)[order].min()))
+    # The error is judged from a second pass, over the block transposed and reordered.
+    first, second = (
+        np.sort(_slowness(arpack("eigs", m, 4, "LM" if chain.discrete else "LR"), chain.discrete))[
+            skip
+        ]
+        for m in (block, block.T[::-1, ::-1])
+    )
+    if abs(first - second) > 1e-6 * first:
+        raise Unsupported("the leading eigenvalues are too sensitive to rounding to be found")
+    return Bounded(
+        float(first), 10 * float(abs(first - second) + _EPS * abs(block).max()) + 1e-9 * first
+    )
 
 
 def _reversible_gap(chain: Chain, states: Array, roots: Wide) -> Bounded:
@@ -100,7 +131,7 @@ def _reversible_gap(chain: Chain, states: Array, roots: Wide) -> Bounded:
         gap = Bounded(float(chain.exits[states].sum()))
     if chain.discrete and 1 + least < gap.value:
         if n > MAX_DENSE and np.abs(rows - columns).max() > 1:
-            least = _arpack("eigsh", block, 1, "SA")[0]
+            least = arpack("eigsh", block, 1, "SA")[0]
         return min(gap, Bounded(float(1 + least), 4 * _EPS))
     return gap
 
@@ -123,12 +154,12 @@ def _inverse_gap(chain: Chain, states: Array, roots: Wide) -> Bounded:
             raise Unsupported("the spectral gap is above 0, but under 1e-150")
         return np.asarray(g - mode * (mode @ g))
 
-    (largest,) = _arpack("eigsh", LinearOperator((n, n), inverse, dtype=float), 1, "LA")
+    (largest,) = arpack("eigsh", LinearOperator((n, n), inverse, dtype=float), 1, "LA")
     return Bounded(1 / float(largest)).iterated(max(errors))
 
 
-def _arpack(routine: str, matrix: Any, count: int, which: str) -> Array:
-    from scipy.sparse import linalg as arpack
+def arpack(routine: str, matrix: Any, count: int, which: str) -> Array:
+    from scipy.sparse import linalg as solvers
 
     n = matrix.shape[0]
     start, options = (
@@ -136,10 +167,10 @@ def _arpack(routine: str, matrix: Any, count: int, which: str) -> Array:
         {"ncv": min(n, 30), "maxiter": max(20, 10**7 // n)},
     )
     try:
-        solve = getattr(arpack, routine)
+        solve = getattr(solvers, routine)
         values = solve(
             matrix, count, which=which, v0=start, tol=1e-13, return_eigenvectors=False, **options
         )
-    except arpack.ArpackError:
+    except solvers.ArpackError:
         raise Unsupported("the leading eigenvalues lie too close together to be found") from None
     return np.asarray(values)

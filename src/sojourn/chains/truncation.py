@@ -16,11 +16,12 @@ import numpy as np
 
 from sojourn.chains.residuals import Residual
 from sojourn.errors import Unsupported
-from sojourn.language.algebra import comparisons, eventually, polynomial, uncompared
+from sojourn.language.algebra import comparisons, eventually, uncompared
 from sojourn.language.intervals import Interval, enclose
 from sojourn.language.operators import apply, rewrite, substitute
 from sojourn.language.tree import (
     INF,
+    ZERO,
     Apply,
     At,
     Expr,
@@ -43,6 +44,12 @@ _METHOD = "truncated"
 
 def _of_state(f: Expr) -> Expr:
     """`f` with every reading of the state, at whatever time, written as X."""
+    if len({v for v in unknowns(f) if isinstance(v, At | Extreme)}) > 1:
+        # Readings at two times must not cancel, so each comparison is taken on its own.
+        tests = [
+            t for t in comparisons(f) if len(unknowns(t)) > 1 and find(At, t) + find(Extreme, t)
+        ]
+        f = substitute(f, dict.fromkeys(tests, X))
     return rewrite(f, lambda node: _of_state(node.f) if isinstance(node, At | Extreme) else None)
 
 
@@ -89,15 +96,19 @@ class Truncated(Law):
         settled = [eventually(substitute(_of_state(f), {X: x}), X, 2.0**53) for x in sides]
         return max(start for start, _ in settled), [far for _, far in settled]
 
-    def _lumps(self, f: Expr) -> bool:
-        """Whether one absorbing state can stand for a path that goes on outward for ever."""
+    def _followed(self, f: Expr) -> bool:
+        """Whether the top can stand for all that lies beyond it."""
         conditions = [far for hit in find(Hit, f) for far in self._far(hit.condition)[1]]
+        if self.fate == "unknown" or any(map(_uses_state, conditions)):
+            return False
+        if self.fate == "returns":
+            return True
         summands = [far for total in find(Total, f) for far in self._far(total.f)[1]]
         for far in filter(_uses_state, summands):
             low, high = enclose(far, {X: Interval(2.0**40, math.inf)})
             if not (low > 0 or high < 0):
                 return False
-        return not find(NextJump, f) and not any(map(_uses_state, conditions))
+        return all(jump.time == ZERO for jump in find(NextJump, f))
 
     def _waits(self, f: Expr) -> list[Expr]:
         """The random times that matter however late they are."""
@@ -118,7 +129,7 @@ class Truncated(Law):
         parts = [f, *(hit.condition for hit in find(Hit, f)), *(v.f for v in find(Total, f))]
         reaches, fars = zip(*map(self._far, parts), strict=True)
         blind = not any(_uses_state(far) for each in fars for far in each)
-        followed = self.fate == "returns" or (self.fate == "escapes" and self._lumps(f))
+        followed = self._followed(f)
         waits = [] if followed else self._waits(f)
         totals = {total: total.until for total in find(Total, f)}
         horizon = max(Residual((substitute(f, dict.fromkeys(totals, X)),), (*totals,)).marks())
@@ -130,18 +141,23 @@ class Truncated(Law):
         top = base + 8
         if drifts and self.odds:
             top += math.ceil(math.log(NEGLIGIBLE) / math.log(self.odds))
-        while top <= self.limit:
+        # The law of an extreme takes a solution for each of its values.
+        listed = any(isinstance(v, Extreme) for v in uncompared(f))
+        limit = min(self.limit, 2 * top + 300) if listed else self.limit
+        while top <= limit:
             law, edge = self.cut(top), Hit(apply(">=", self.size, top))
             late = apply("or", 0, *(apply("<", edge, wait) for wait in waits))
             doubt = _chance(law, apply("<=", edge, horizon)) if horizon else 0.0
             if doubt <= NEGLIGIBLE and waits:
                 doubt += (lost := _chance(law, late))
-                if lost > max(NEGLIGIBLE, before / 8) and top > 4 * (base + 8):
+                # However small, a chance that stays as the top recedes may be of an endless wait.
+                falls, before = lost <= (1e-6 * before if before < math.inf else 0.0), lost
+                if not falls and top > max(4 * base, min(self.limit // 16, 1000)):
                     raise Unsupported(self.unknown)
-                before = lost
+                doubt = doubt if falls else math.inf
             if doubt <= NEGLIGIBLE:
                 yield law, apply("not", late), doubt + drifts * self.odds ** (top - base)
-            top = min(2 * top, self.limit) if 1.25 * top < self.limit else 2 * top
+            top = min(2 * top, limit) if 1.25 * top < limit else 2 * top
 
     def mean(self, f: Expr) -> Bounded:
         means: list[Bounded] = []
@@ -155,8 +171,12 @@ class Truncated(Law):
             change = abs(after.value - before.value)
             if change + doubt <= 1e-12 * abs(after.value) + after.error + before.error:
                 return Bounded(after.value, after.error + change + doubt, _METHOD)
-            if after.value == before.value == 0:
-                return Bounded(0.0, 0.0 if doubt < 1e-30 else doubt, _METHOD)
+            if after.value == before.value == 0 and (
+                len(means) > 5 or not _uses_state(self._far(f)[1][0])
+            ):
+                return Bounded(0.0, doubt * (len(means) > 5), _METHOD)
+        if means and not any(mean.value for mean in means):
+            return Bounded(0.0, doubt, _METHOD)
         error = _remainder([abs(b.value - a.value) for a, b in pairwise(means)])
         if means and error < 1e-3 * abs(means[-1].value):
             return Bounded(means[-1].value, error, _METHOD)
@@ -179,26 +199,4 @@ class Truncated(Law):
         raise self._unsettled()
 
     def _unsettled(self) -> Unsupported:
-        return Unsupported(f"the answer does not settle within a truncation at {self.limit:,}")
-
-
-@dataclass(frozen=True)
-class HeavyTailed(Law):
-    """No truncation shows that a mean is infinite. The `order` at which moments end does."""
-
-    truncated: Law
-    order: Callable[[Expr], float]
-
-    def mean(self, f: Expr) -> Bounded:
-        free = list(dict.fromkeys(uncompared(f)))
-        if len(free) == 1 and (terms := polynomial(f, free)):
-            (degree,) = max(terms)
-            sign = -1 if isinstance(free[0], Extreme) and free[0].op == "min" else 1
-            weight = substitute(terms[degree,], {free[0]: Number(sign * 1e300)})
-            heavy = degree > 0 and degree >= self.order(free[0])
-            if heavy and isinstance(weight, Number) and weight.value:
-                return Bounded(math.copysign(math.inf, weight.value * sign**degree))
-        return self.truncated.mean(f)
-
-    def masses(self, f: Expr) -> Masses:
-        return self.truncated.masses(f)
+        return Unsupported("the answer does not settle within any truncation that can be solved")

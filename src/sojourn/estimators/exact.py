@@ -150,6 +150,9 @@ class Solver:
         with suppress(Unsupported):
             values, probabilities, _, rest, _ = self.masses(v, given)
             reached = np.cumsum(probabilities) >= q * (1 - 1e-13)
+            if q > 0.5:  # The smaller tail keeps its digits.
+                above = np.append(np.cumsum(probabilities[:0:-1])[::-1], 0.0) + rest
+                reached = above <= (1 - q) * (1 + 1e-13) + 6e-17
             if reached.any() and (rest == 0 or math.isfinite(values[reached][0])):
                 return float(values[reached][0])
 

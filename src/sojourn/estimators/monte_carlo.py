@@ -8,7 +8,8 @@ import numpy as np
 from pydantic import Field
 
 from sojourn.errors import Unsupported
-from sojourn.estimators.estimator import Answer, Estimator, Job, attempt, part_of
+from sojourn.estimators.estimator import Answer, Curve, Estimator, Job, attempt, part_of
+from sojourn.estimators.readings import COST
 from sojourn.estimators.regeneration import regenerate
 from sojourn.estimators.smooth import check_smooth
 from sojourn.estimators.tallies import MAX_KEPT, tally_for
@@ -80,6 +81,7 @@ class MonteCarlo(Estimator):
             def direct(exprs: Sequence[Expr], streams: Streams) -> dict[Expr, Draws]:
                 state, n = sample(streams), len(streams)
                 values = {expr: np.full(n, model.read(expr, state), float) for expr in exprs}
+                values[COST] = state.get("evaluations", np.ones(n))
                 return {expr: Draws(x, x, np.zeros(n, bool)) for expr, x in values.items()}
 
             return self._tally(job, questions, direct)
@@ -102,11 +104,18 @@ class MonteCarlo(Estimator):
     ) -> list[Answer | Unsupported]:
         tallies = [tally_for(job, question) for question in questions]
         refusals, going = {}, list(tallies)
+        curves, paths, cost = {tally: Curve() for tally in tallies}, 0, 0.0
         for index, streams in enumerate(self._blocks(job)):
-            block = source(list(dict.fromkeys(x for tally in going for x in tally.inputs)), streams)
+            size, wanted = len(streams), dict.fromkeys(x for tally in going for x in tally.inputs)
+            try:
+                block = source(list(wanted), streams)
+            except Unsupported as reason:
+                return [reason] * len(questions)
+            paths, cost = paths + size, cost + (block[COST].low.sum() if COST in block else size)
             for tally in list(going):
                 try:
                     tally.add(block)
+                    curves[tally].note(paths, cost, tally.answer)
                     # More paths cannot rescue an answer of which so much is cut off.
                     if index == 0 and tally.censored(block).mean() > 0.01:
                         going.remove(tally)
@@ -115,4 +124,4 @@ class MonteCarlo(Estimator):
                     going.remove(tally)
             if not going:
                 break
-        return [refusals.get(tally) or attempt(tally.answer) for tally in tallies]
+        return [refusals.get(t) or attempt(curves[t].traced, t.answer) for t in tallies]

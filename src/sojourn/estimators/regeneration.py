@@ -16,7 +16,7 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.errors import Unsupported
-from sojourn.estimators.estimator import UNDEFINED_DRAWS, Answer, Job, attempt
+from sojourn.estimators.estimator import UNDEFINED_DRAWS, Answer, Curve, Job, attempt
 from sojourn.estimators.smooth import Smooth, inputs
 from sojourn.language.operators import multiply
 from sojourn.language.questions import Question
@@ -149,7 +149,8 @@ def regenerate(
             plans[question] = _Sums(job, question)
         except Unsupported as reason:
             refusals[question] = reason
-    censored = cycles = 0
+    censored = cycles = steps = 0
+    curves = {question: Curve() for question in plans}
     for streams in blocks() if plans else ():
         n = len(streams)
         state = model.placed(np.repeat(anchors, n)) if len(anchors) == 1 else model.begin(streams)
@@ -165,6 +166,7 @@ def regenerate(
                 )
             for plan in plans.values():
                 plan.add_tile(view, weights, ids, n)
+            steps += int((counts == 1).sum())
             lengths[ids] += weights.sum(axis=0)
             visits[ids], classes[ids] = counts[-1], recurrence.locate(x[-1])
             unfinished, spent = counts[-1] < 2, walker.spent(max_steps)
@@ -175,11 +177,13 @@ def regenerate(
             break
         # Absorbing states go together, as their cycles are all alike but for their values.
         alike = recurrence.absorbing[classes]
-        for plan in plans.values():
+        for question, plan in plans.items():
             plan.sums[:, alike] /= lengths[alike]
             plan.end_block(np.where(alike, 1.0, lengths), np.where(alike, -1, classes))
+            curves[question].note(cycles, steps, plan.answer)
     cut_off: Answer = {None: replace(Mean(cycles, 0.0, 0.0, 0.0, "linearised"), censored=censored)}
     return [
-        refusals.get(question) or (cut_off if censored else attempt(plans[question].answer))
+        refusals.get(question)
+        or (cut_off if censored else attempt(curves[question].traced, plans[question].answer))
         for question in questions
     ]

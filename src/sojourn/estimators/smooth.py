@@ -72,6 +72,18 @@ class Smooth:
             ]
         return features
 
+    def linear_part(self, gradient: Array) -> Expr:
+        """The sum of the features times `gradient`, as an expression."""
+        features = []
+        for statistic in self.statistics:
+            given, *args = inputs(statistic)
+            if statistic.kind not in ("P", "E"):
+                args = [apply("-", x, self._centres.get(x, 0.0)) for x in args]
+            features += [
+                apply("*", given, *(args[k] for k in p)) for p in _PRODUCTS[statistic.kind]
+            ]
+        return apply("+", 0, *(apply("*", g, x) for g, x in zip(gradient, features, strict=True)))
+
     @np.errstate(all="ignore")
     def value(self, means: Array) -> Array:
         """The answer, from the means of the features along the first axis."""

@@ -6,12 +6,13 @@ from functools import cache
 
 from sojourn.errors import Meaningless, Unsupported
 from sojourn.estimators.bins import NO_BINS, Bins
-from sojourn.estimators.estimator import Answer, Estimator, Job, attempt
+from sojourn.estimators.estimator import Answer, Estimator, Job, Sink, attempt
 from sojourn.estimators.exact import Solver
 from sojourn.language.questions import Question, ask
 from sojourn.language.scope import Params
 from sojourn.models.model import Model
-from sojourn.samplers.sampler import Sampler, as_process
+from sojourn.samplers.sampled import Sampled, as_process
+from sojourn.samplers.sampler import Direct, Sampler
 from sojourn.streams.sfc64 import stream_key
 
 
@@ -34,6 +35,16 @@ class Study:
                 self.process.conditioned(question)
         return questions
 
+    def uses_sampler(self, estimator: Estimator, questions: Sequence[Question]) -> bool:
+        if not isinstance(self.process, Sampled):
+            return False
+        facts = {fact.name for question in questions for fact in question.facts}
+        if facts - {"log_normalizer"} or any(question.variables for question in questions):
+            return True
+        return estimator.runs_chains or (
+            estimator.random and isinstance(self.process.sampler, Direct)
+        )
+
     def _exact(self, question: Question) -> Answer | Unsupported:
         return attempt(self._solver.answer, question)
 
@@ -49,12 +60,13 @@ class Study:
         questions: Sequence[Question],
         seed: int | None,
         report: Callable[[float], None] = lambda share: None,
+        sink: Sink | None = None,
     ) -> list[Answer | Unsupported]:
         """Each answer; or why there is none, and which other estimators have one."""
         if estimator.random:
             # The estimator's settings stay out, so that a longer run extends a shorter one.
             key = stream_key(seed, self.identity, estimator.kind)
-            answers = estimator.answer(Job(self.process, key, self._bins, report), questions)
+            answers = estimator.answer(Job(self.process, key, self._bins, report, sink), questions)
         else:
             answers = [self.exact(question) for question in questions]
         return [

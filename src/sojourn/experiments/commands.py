@@ -1,4 +1,4 @@
-"""`run`, `load` and `check`, for use from Python."""
+"""The commands, for use from Python."""
 
 import warnings
 from collections.abc import Mapping, Sequence
@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sojourn.description import Description
+from sojourn.experiments.comparison import MEASURES, compare_rows
 from sojourn.experiments.judging import Judgement, judge
 from sojourn.experiments.plans import make_plan
-from sojourn.experiments.results import as_text, to_table
+from sojourn.experiments.results import as_text, to_table, typed
 from sojourn.experiments.runner import execute
 from sojourn.experiments.store import Store
 from sojourn.statistics.verdicts import Standard
@@ -90,6 +91,30 @@ def load(folder: str | Path) -> "pd.DataFrame":
     return _frame(Store(folder).table())
 
 
+def comparison(folder: str | Path) -> Any:
+    """As a table, which is also written to the folder."""
+    import pyarrow as pa
+
+    store = Store(folder)
+    rows = store.rows()
+    compared = compare_rows(rows, store.cells(rows))
+    columns = {}
+    for key in dict.fromkeys(
+        [*(k for row in compared for k in row if k not in MEASURES), *MEASURES]
+    ):
+        values = [row.get(key) for row in compared]
+        columns[key] = (
+            pa.array(values, pa.float64(), from_pandas=True) if key in MEASURES else typed(values)
+        )
+    store.write_table("comparison.parquet", table := pa.table(columns))
+    return table
+
+
+def compare(folder: str | Path) -> "pd.DataFrame":
+    """The settings of a stored run, ranked: a row for each problem, setting and run length."""
+    return comparison(folder).to_pandas()
+
+
 def rejudge(folder: str | Path, standard: Standard) -> Judgement:
     store = Store(folder)
     rows = store.rows()
@@ -102,4 +127,6 @@ def check(
     """Test the stored estimates against fresh analytic values: a row per cell and answer, pooled
     over seeds, whose `verdict` is `fail` if any seed or the pool fails."""
     pooled = _frame(to_table(rejudge(folder, Standard(alpha, resolution)).pooled))
-    return pooled.drop(columns=["seed", "seconds", "evidence"])
+    return pooled.drop(
+        columns=["seed", "seconds", "evidence", "evaluations", "curve", "trace", "autocorrelations"]
+    )

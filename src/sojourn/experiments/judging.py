@@ -14,6 +14,7 @@ from sojourn.experiments.results import Row, as_text
 from sojourn.language.questions import Question
 from sojourn.statistics.counts import Count
 from sojourn.statistics.evidence import Evidence, Truth, Value
+from sojourn.statistics.means import Mean
 from sojourn.statistics.verdicts import Standard, Verdict, joint_test, verdict
 
 SEVERITY = ("error", "fail", "inconclusive", "pass", "unchecked", "unsupported")
@@ -75,11 +76,8 @@ class _Trial:
         exact, expect = self._exact(value), self.expect.get(value)
         if exact is None or not self.cell.estimator.random:
             return expect
-        sd = (
-            None
-            if self.question.long_run and self.cell.study.process.direct_sampler() is None
-            else self.cell.study.sd(self.question)
-        )
+        independent = any(isinstance(each.get(value), Mean) for each in self.answers.values())
+        sd = self.cell.study.sd(self.question) if independent else None
         return Truth(exact.value, tolerance(exact.value) + exact.error, sd)
 
     def _conflict(self) -> Verdict | None:

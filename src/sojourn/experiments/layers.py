@@ -14,7 +14,7 @@ from sojourn.experiments.references import dereference
 from sojourn.experiments.sweeps import SECTIONS, Assignment
 from sojourn.language.parser import mentions
 from sojourn.models.model import Model
-from sojourn.models.target import Target
+from sojourn.samplers.sampler import Sampler
 
 
 class Layers:
@@ -44,6 +44,14 @@ class Layers:
                     self._assign(each)
         self._assign_params([each for each in rest if each.section == "params"])
         self.config = dereference(self.config, self.config)
+
+    def drop_sampler(self, reason: str) -> None:
+        """This cell has no use for one, so what was said of it applies only to other cells."""
+        for each in self.applied:
+            if each.section == "sampler" and each.value != "auto":
+                self.refused[each.key] = reason
+        self.applied = [each for each in self.applied if each.section != "sampler"]
+        del self.config["sampler"], self.names["sampler"]
 
     def _choose(self, assignments: Sequence[Assignment]) -> None:
         """Settle each group on an option, or on a block with a `kind` that stands alone."""
@@ -107,7 +115,7 @@ class Layers:
         """The single keys that `each` sets, unless a stronger choice has replaced them."""
         chosen = self.chosen.get(each.section)
         if each.key in GROUPS or each.key == f"{each.section}.kind":
-            if each.swept:
+            if each.swept or each.key == "sampler":
                 self.applied.append(each)
             if not isinstance(each.value, dict) or (
                 chosen and chosen.origin == "command" and each.origin != "command"
@@ -180,15 +188,9 @@ class Layers:
     def _assign_setting(self, each: Assignment, group: str, path: str) -> bool:
         block, (key, *inner) = self.config[group], path.split(".")
         settings = class_of(group, block)
-        if group == "sampler" and not issubclass(class_of("model", self.config["model"]), Target):
-            self.refused[each.key] = "only a target has a sampler"
-            return False
-        if (
-            group == "sampler"
-            and block["kind"] == "auto"
-            and key in (usual := self.options.compose({"sampler": "metropolis"})["sampler"])
-        ):
-            self.config["sampler"], self.names["sampler"] = (block := usual), "metropolis"
+        if block.get("kind") == "auto" and group == "sampler" and (name := self._sampler_with(key)):
+            block = self.config["sampler"] = self.options.compose({"sampler": name})["sampler"]
+            self.names["sampler"] = name
         elif key not in settings.model_fields:
             self.refused[each.key] = settings.unknown_key(key)
             return False
@@ -203,6 +205,11 @@ class Layers:
             self.folders[f"model.{key}"] = each.folder
         _put(block, [key, *inner], each.value)
         return True
+
+    def _sampler_with(self, key: str) -> str | None:
+        """Setting a sampler's key is as good as choosing it."""
+        kinds = [k for k in ("metropolis", *Sampler.kinds()) if k in self.options.paths["sampler"]]
+        return next((kind for kind in kinds if key in Sampler.of_kind(kind).model_fields), None)
 
     def _drop_stale(self, model: type[Model], key: str) -> None:
         inherited, block = self._inherited, self.config["model"]
@@ -225,16 +232,19 @@ class Layers:
     def _assign_params(self, assignments: list[Assignment]) -> None:
         """A new param must be used somewhere, or else it is likely a misspelling."""
         params, preset = self.config["params"], bool(self.config["params"])
-        texts = [value for key, value in self.config.items() if key != "params"]
+        blocks = (block for key, block in self.config.items() if key != "params")
+        texts = [list(block.values()) if isinstance(block, dict) else block for block in blocks]
         used = mentions([*texts, *params.values(), *(each.value for each in assignments)])
         for each in assignments:
             name = each.key.partition(".")[2]
             declared = each.forced or (each.origin == "file" and not preset)
-            if name in params or name in used or declared:
+            if name in used or declared or (name in params and each.origin != "command"):
                 _put(params, [name], each.value)
                 self.applied.append(each)
             else:
-                self.refused[each.key] = f"nothing uses a param {name}; {suggest(name, params)}"
+                self.refused[each.key] = (
+                    f"nothing uses a param {name}; {suggest(name, params.keys() & used)}"
+                )
 
 
 def _named(ask: object) -> dict[str, Any]:

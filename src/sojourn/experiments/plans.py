@@ -102,10 +102,16 @@ def make_plan(
 ) -> Plan:
     """Raises `InputError` if anything is wrong. Unless it is `asking`, questions are left out."""
     if isinstance(experiment, str | Path):
-        path = Path(experiment)
+        if (path := Path(experiment)).suffix.lower() in (".csv", ".tsv", ".xlsx", ".mtx", ".npy"):
+            raise InputError(
+                f"{path}: it is no experiment; try model=finite_chain model.matrix={path}"
+            )
         document, folder, name = read_document(path), path.parent, path.stem
     else:
         document, folder, name = _as_plain(experiment or {}), Path(), None
+    for override in overrides:
+        if not isinstance(override, str):
+            raise InputError(f"{brief(repr(override))}: give each override as its own 'key=value'")
     parsed = [Override("ask", [list(ask)])] * bool(ask) + [*map(parse_override, overrides)]
     names = [name, document.get("name"), *(each.values[0] for each in parsed if each.key == "name")]
     planner = _Planner(Options([Path(each) for each in config_dirs]), asking)
@@ -145,37 +151,38 @@ class _Planner:
 
     def add(self, assignments: list[Assignment]) -> None:
         layers = Layers(assignments, self.options)
-        self._applied |= {each.key for each in layers.applied}
-        self._note_refusals(assignments, layers)
-        swept = [each for each in layers.applied if each.swept]
         try:
-            self._add_cell(layers, swept)
+            self._add_cell(layers)
+            self._note_refusals(assignments, layers)
         except InputError as error:
+            self._note_refusals(assignments, layers)
             # A misspelt key is the likelier cause, and the better thing to report.
             for key, message in self._refused.items():
                 if message.endswith("?") and key not in self._applied:
                     raise InputError(message) from None
             others = [
                 f"{each.key}={brief(each.value, 30)}"
-                for each in swept
-                if not str(error).startswith(f"{each.key}=")
+                for each in layers.applied
+                if each.swept and not str(error).startswith(f"{each.key}=")
             ]
             raise InputError(f"{error} (at {' '.join(others)})" if others else str(error)) from None
 
     def _note_refusals(self, assignments: list[Assignment], layers: Layers) -> None:
         """A key that no cell has is an error, unless the command line replaced its group."""
+        self._applied |= {each.key for each in layers.applied}
         for key, reason in layers.refused.items():
             section = key.partition(".")[0]
             given = [each for each in assignments if each.key in (key, section)]
-            chosen = layers.chosen.get(section if section in ("estimator", "seeds") else "model")
+            groups = {"sampler": GROUPS[:3], "params": ("model",)}.get(section, (section,))
+            replaced = any(each.key in groups and each.origin == "command" for each in assignments)
             typed = any(each.origin == "command" and each.key == key for each in given)
-            if typed or chosen is None or chosen.origin != "command":
+            if typed or not (replaced or (section == "sampler" and not self.asking)):
                 value = next((each.value for each in reversed(given) if each.key == key), None)
                 message = f"{key}{'' if value is None else '=' + brief(value)}: {reason}"
                 if not self._refused.get(key, "").endswith("?"):
                     self._refused[key] = message
 
-    def _add_cell(self, layers: Layers, swept: list[Assignment]) -> None:
+    def _add_cell(self, layers: Layers) -> None:
         config = layers.config
         if "data" in config:
             config["data"] = self._data(
@@ -194,16 +201,24 @@ class _Planner:
                     config["model"][key] = self._store(folder / Path(written).expanduser())
         seeds = self.builder.settings("seeds", config.pop("seeds"), params).listed()
         if not issubclass(kind, Target):
-            del config["sampler"], layers.names["sampler"]
+            layers.drop_sampler("only a target has a sampler")
         if not self.asking:
             config |= {"ask": {}, "expect": {}}
         cell = self.builder.build(config)
         if self.asking and not cell.questions:
             raise InputError("nothing is asked; add a question, as in --ask 'law(X(10))'")
+        questions = [question for _, question in cell.questions]
+        if (
+            self.asking
+            and "sampler" in config
+            and not cell.study.uses_sampler(cell.estimator, questions)
+        ):
+            layers.drop_sampler(f"{cell.estimator.kind} has no use for it here; set estimator=mcmc")
+            cell = self.builder.build(config)
         labels = {group: layers.names.get(group) for group in GROUPS[:3]}
         labels |= {f"params.{k}": v for k, v in params.items() if not isinstance(v, tuple)}
-        for each in swept:
-            if "." in each.key and each.section not in ("seeds", "params"):
+        for each in layers.applied:
+            if each.swept and "." in each.key and each.section not in ("seeds", "params"):
                 labels[each.key] = _column_value(cell, each)
         entry = self.plan.entries.setdefault(cell.id, Entry(cell, {}, labels))
         if entry.cell.config["expect"] != config["expect"]:
@@ -215,7 +230,9 @@ class _Planner:
     def _store(self, path: Path) -> str:
         if path not in self._stored:
             content = hashlib.sha256(read_bytes(path)).hexdigest()
-            self._stored[path] = f"inputs/{content[:12]}-{path.name}"
+            self._stored[path] = (
+                f"inputs/{content[:12]}-{path.name.removeprefix(f'{content[:12]}-')}"
+            )
             self.plan.inputs[self._stored[path]] = path
         return self._stored[path]
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from sojourn.estimators.estimator import Answer
+from sojourn.estimators.estimator import Answer, Point, Traced
 from sojourn.experiments.plans import Entry
 from sojourn.language.questions import Question
 from sojourn.language.scope import plain
@@ -28,7 +28,13 @@ _ANSWERS = (
         "verdict": _TEXT,
         "note": _TEXT,
     }
-    | dict.fromkeys(["rhat", "ess", "ess_exact", "bias_exact", "acceptance", "seconds"], _REAL)
+    | dict.fromkeys(["rhat", "ess", "ess_bulk", "ess_tail", "ess_exact", "bias_exact"], _REAL)
+    | dict.fromkeys(["acceptance", "autocorrelation", "evaluations", "seconds"], _REAL)
+    | {
+        "curve": pa.list_(pa.struct(dict.fromkeys(Point._fields, _REAL) | {"n": _COUNT})),
+        "trace": pa.list_(pa.list_(pa.float32())),
+        "autocorrelations": pa.list_(pa.float32()),
+    }
     | {"config": _TEXT, "evidence": _TEXT}
 )
 
@@ -48,10 +54,11 @@ def rows_of(
     name: str, question: Question, answer: Answer | Exception, verdict: str
 ) -> Iterator[Row]:
     """The rows of one answer; or one row, with this `verdict`, that says why there is none."""
-    row = {"name": name, "question": question.text, "at": question.at}
+    row: Row = {"name": name, "question": question.text, "at": question.at}
     if isinstance(answer, Exception):
         yield row | {"verdict": verdict, "note": str(answer)}
         return
+    row |= answer.history if isinstance(answer, Traced) else {}
     for value, evidence in answer.items():
         yield (
             row
@@ -64,10 +71,13 @@ def labelled(rows: Sequence[Row], entry: Entry, seed: int | None) -> list[Row]:
     """`rows` with the columns that say which cell they belong to, in place of any they had."""
     config = json.dumps(entry.cell.config, ensure_ascii=False)
     cell = {"cell": entry.cell.id, "seed": seed, "config": config} | entry.labels
+    # A run that is repeated from its own folder keeps the names that its files had at first.
+    copies = [key for key, value in cell.items() if str(value).startswith("inputs/") and "." in key]
+    cell |= {key: rows[0][key] for key in copies if rows and rows[0].get(key)}
     return [{key: value for key, value in row.items() if "." not in key} | cell for row in rows]
 
 
-def _typed(values: list[Any]) -> Any:
+def typed(values: list[Any]) -> Any:
     present = [value for value in values if value is not None]
     if present and all(isinstance(value, bool) for value in present):
         return pa.array(values, pa.bool_())
@@ -85,5 +95,5 @@ def to_table(rows: Sequence[Row]) -> Any:
         values = [row.get(key) for row in rows]
         if key == "note":
             values = [note or None for note in values]
-        arrays[key] = _typed(values) if kind is None else pa.array(values, kind)
+        arrays[key] = typed(values) if kind is None else pa.array(values, kind)
     return pa.table(arrays)

@@ -3,9 +3,12 @@
 import time
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
 
 from sojourn.errors import InputError
-from sojourn.estimators.estimator import Answer, Report, part_of
+from sojourn.estimators.estimator import Answer, Report, Sink, part_of
+from sojourn.experiments.draws import draws_path, saving
 from sojourn.experiments.judging import Judgement, judge
 from sojourn.experiments.plans import Entry, Plan
 from sojourn.experiments.results import Row, labelled, rows_of
@@ -13,12 +16,15 @@ from sojourn.experiments.store import Store
 from sojourn.statistics.verdicts import Standard
 
 
-def _run_one(entry: Entry, seed: int | None, report: Report) -> list[Row]:
+def _run_one(entry: Entry, seed: int | None, report: Report, sink: Sink | None) -> list[Row]:
     cell, start = entry.cell, time.perf_counter()
     questions = [question for _, question in cell.questions]
     answers: Sequence[Answer | Exception]
     try:
-        answers, lacking = cell.study.answer(cell.estimator, questions, seed, report), "unsupported"
+        answers, lacking = (
+            cell.study.answer(cell.estimator, questions, seed, report, sink),
+            "unsupported",
+        )
     except Exception as error:  # One cell's failure must not cost the others.
         reason = (
             error
@@ -48,7 +54,9 @@ def execute(
             done[row["cell"], row["seed"]].append(row)
     tasks = [(entry, seed) for entry in plan.entries.values() for seed in entry.seeds]
     pending = [(entry, seed) for entry, seed in tasks if (entry.cell.id, seed) not in done]
-    begun, next_save = False, time.monotonic() + 2
+    next_save = time.monotonic() + 2
+    if not store and any(getattr(e.cell.estimator, "save_draws", False) for e, _ in tasks):
+        raise InputError("estimator.save_draws=true: it needs a folder; give out=")
 
     def gathered() -> list[Row]:
         return [
@@ -57,18 +65,24 @@ def execute(
             for row in labelled(done.get((entry.cell.id, seed), []), entry, seed)
         ]
 
+    @cache
+    def begin() -> None:
+        if store:
+            store.begin(plan, command)
+
     def save(rows: list[Row]) -> None:
-        nonlocal begun
         if store and any(row["verdict"] != "unsupported" for row in rows):
-            if not begun:
-                store.begin(plan, command)
+            begin()
             store.save(rows)
-            begun = True
 
     try:
         for k, (entry, seed) in enumerate(pending):
             report(k / len(pending))
-            done[entry.cell.id, seed] = _run_one(entry, seed, part_of(report, k, len(pending)))
+            path = draws_path(store.folder if store else Path(), entry.cell.id, seed)
+            with saving(path, begin) as sink:
+                done[entry.cell.id, seed] = _run_one(
+                    entry, seed, part_of(report, k, len(pending)), sink
+                )
             if (now := time.monotonic()) > next_save:
                 save(gathered())
                 # Saving is kept to a twentieth of the time, however many rows there are.

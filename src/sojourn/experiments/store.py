@@ -145,8 +145,11 @@ class Store:
             _write(self.folder / name, content)
 
     def save(self, rows: Sequence[Row]) -> None:
-        pq.write_table(to_table(rows), sink := pa.BufferOutputStream(), compression="zstd")
-        _write(self.results, sink.getvalue().to_pybytes())
+        self.write_table(self.results.name, to_table(rows))
+
+    def write_table(self, name: str, table: Any) -> None:
+        pq.write_table(table, sink := pa.BufferOutputStream(), compression="zstd")
+        _write(self.folder / name, sink.getvalue().to_pybytes())
 
 
 def _difference(stored: dict[str, Any], plan: Plan) -> str:

@@ -2,8 +2,7 @@
 
 import re
 from collections import Counter
-from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sojourn.arrays import Array
 from sojourn.errors import InputError
@@ -12,7 +11,7 @@ from sojourn.files.grid import Row, as_numbers, is_number, read_rows
 _HEADINGS = (
     re.compile(r"(source|src|from|origin|tail)([ _]?(node|state|page))?([ _]?id)?"),
     re.compile(r"(target|dst|dest|destination|to|head)([ _]?(node|state|page))?([ _]?id)?"),
-    re.compile(r"(weight|rate|count|probability|prob|value|freq|frequency|w|p|n)s?"),
+    re.compile(r"(weight|rate|count|probability|prob|value|clicks|freq|frequency|w|p|n)s?"),
 )
 
 
@@ -22,8 +21,8 @@ class Edges(NamedTuple):
     weights: Array | list[str]
 
 
-def read_edges(path: Path) -> Edges:
-    rows = [_trimmed(row) for row in read_rows(path, comments="#%")]
+def read_edges(source: Any, directed: bool) -> Edges:
+    rows = [_trimmed(row) for row in read_rows(source, comments="#%")]
     while len(rows) > 1 and rows[0].filled == 1 and not is_number(rows[0].cells[0]):  # A title.
         rows = rows[1:]
     order = _columns(rows)
@@ -31,6 +30,9 @@ def read_edges(path: Path) -> Edges:
     if not rows:
         raise InputError("it has a heading, but no edges")
     if order:
+        for line, cells in rows if directed else ():
+            if any(cell.lower() == "undirected" for k, cell in enumerate(cells) if k not in order):
+                raise InputError(f"line {line} is an undirected edge; set model.directed=false")
         rows = [
             Row(line, [cells[k] if k < len(cells) else "" for k in order]) for line, cells in rows
         ]
@@ -59,6 +61,12 @@ def _trimmed(row: Row) -> Row:
     return Row(line, cells)
 
 
+def _unclear(heading: str) -> InputError:
+    return InputError(
+        f"the column {heading} may or may not be weights; head it `weight`, or delete it"
+    )
+
+
 def _columns(rows: list[Row]) -> list[int] | None:
     """Where the heading puts the source, target and weight; [] for in that order; None if none."""
     (line, first), *body = rows
@@ -66,17 +74,19 @@ def _columns(rows: list[Row]) -> list[int] | None:
     if named[0] and named[1]:
         others = [k for k in range(len(first)) if k not in (*named[0], *named[1]) and first[k]]
         numeric = [k for k in others if body and all(map(is_number, body[0].cells[k : k + 1]))]
-        if not named[2] and len(numeric) > (len(first) == 3 and numeric == [2]):
-            raise InputError(
-                f"the column {first[numeric[0]]} could be weights; head it `weight`, or delete it"
-            )
-        return [named[0][0], named[1][0], *(named[2] or numeric)[:1]]
+        if not named[2] and numeric:
+            raise _unclear(first[numeric[0]])
+        return [named[0][0], named[1][0], *named[2][:1]]
     if not body or len(first) < 2:
         return None
     uses = Counter(cell for _, cells in body for cell in cells[:2])
+    if first == ["0", "1", "2"][: len(first)] and not any(map(is_number, uses)):
+        return []  # What pandas calls columns that have no names.
     if uses[first[0]] or uses[first[1]] or any(map(is_number, first)):
         return None
     if all(map(is_number, uses)) or all(len(c) > 2 and is_number(c[2]) for _, c in body):
+        if len(first) > 2 and named[2] != [2]:
+            raise _unclear(first[2])
         return []
     raise InputError(
         f"line {line} could be a heading or an edge, as neither {first[0]} nor {first[1]} "

@@ -2,9 +2,10 @@
 
 import csv
 import re
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,17 +41,19 @@ def read_bytes(path: Path) -> bytes:
 
 def read_text(path: Path) -> str:
     try:
-        return read_bytes(path).decode("utf-8-sig")
+        return unicodedata.normalize("NFC", read_bytes(path).decode("utf-8-sig"))
     except UnicodeDecodeError:
         raise InputError("the file is not UTF-8 text; save it as UTF-8") from None
 
 
-def read_rows(path: Path, comments: str = "#") -> list[Row]:
-    """The rows that are not blank or comments, with the space around each cell removed."""
-    if path.suffix.lower() in (".xlsx", ".xlsm"):
-        table = _sheet(path)
+def read_rows(source: Any, comments: str = "#") -> list[Row]:
+    """The rows of a file or a DataFrame that are not blank or comments, with each cell stripped."""
+    if hasattr(source, "columns"):
+        table = _split(source.convert_dtypes().to_csv(index=False).splitlines(), ",")
+    elif Path(source).suffix.lower() in (".xlsx", ".xlsm"):
+        table = _sheet(Path(source))
     else:
-        table = _split(_uncommented(read_text(path), comments))
+        table = _split(_uncommented(read_text(Path(source)), comments))
     rows = [Row(line, [cell.strip() for cell in cells]) for line, cells in enumerate(table, 1)]
     if not (rows := [row for row in rows if row.filled]):
         raise InputError("the file is empty")
@@ -87,20 +90,30 @@ def _sheet(path: Path) -> list[list[str]]:
     except Exception as error:  # A damaged workbook can raise almost anything.
         raise InputError(f"it cannot be read as a workbook: {error}") from None
     filled = {name: sheet for name, sheet in sheets.items() if sheet.size}
+    numeric = {
+        k: sheet
+        for k, sheet in filled.items()
+        if any(map(is_number, map(str, sheet.to_numpy().flat)))
+    }
+    filled = numeric or filled  # A sheet of words beside one of numbers is a note.
     if len(filled) > 1:
         raise InputError(f"the workbook has several sheets ({', '.join(filled)}); keep only one")
-    return [row for sheet in filled.values() for row in sheet.fillna("").to_numpy().tolist()]
+    return [row for sheet in filled.values() for row in sheet.fillna("#N/A").to_numpy().tolist()]
 
 
-def _split(lines: list[str]) -> list[list[str]]:
+def _split(lines: list[str], separator: str | None = None) -> list[list[str]]:
     """Split at the first separator that most lines have. Commas come late: they may be decimal."""
     if lines and re.fullmatch("sep=.", lines[0]):  # Excel's hint.
         lines = ["", *lines[1:]]
     bare = [re.sub(r'"[^"]*"', "x", line) for line in lines[:5000] if line.strip()]
     counts = {mark: sum(mark in line for line in bare) for mark in "\t;|,"}
-    separator = next((m for m, n in counts.items() if n > 0.5 * len(bare) or n > 2), None)
+    separator = separator or next(
+        (m for m, n in counts.items() if n > 0.5 * len(bare) or n > 2), None
+    )
     if separator is None and counts[","] > 1:
         separator = max(counts, key=counts.__getitem__)
+    if separator == ";":
+        _refuse_grouped_digits([cell.strip() for line in lines for cell in line.split(";")])
     if separator is None:
         lines = [line.strip().replace("\t", " ") for line in lines]
     try:
@@ -111,6 +124,16 @@ def _split(lines: list[str]) -> list[list[str]]:
         )
     except csv.Error as error:
         raise InputError(f"it cannot be read as a table: {error}") from None
+
+
+def _refuse_grouped_digits(cells: list[str]) -> None:
+    """Where semicolons separate cells, a point often marks thousands."""
+    pointed = [cell for cell in cells if "." in cell and is_number(cell)]
+    if pointed and all(_THOUSANDS.fullmatch(cell.replace(".", ",")) for cell in pointed):
+        raise InputError(
+            f"the point in {pointed[0]} could mark decimals or thousands; "
+            "write no thousands separators, or separate the cells with commas"
+        )
 
 
 def is_number(cell: str) -> bool:

@@ -1,5 +1,6 @@
 """A square table from a file, however its labels are laid out."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -25,6 +26,9 @@ def read_matrix(path: Path, size: int | None = None) -> Table:
     if path.suffix.lower() in (".npy", ".npz", ".mtx"):
         return Table(_read_array(path))
     rows = _without_asides(_body(read_rows(path)))
+    (line, (corner, *top)), numbers_down = rows[0], [row.cells[0] for row in rows[1:]]
+    if top and [re.sub("^[VX]", "", cell) for cell in top] == numbers_down != top:  # R's names.
+        rows[0] = Row(line, [corner or "from", *numbers_down])
     has_header, has_labels = _layout(rows, size)
     header = rows.pop(0).cells[has_labels:] if has_header else None
     numbers = as_numbers([cell for row in rows for cell in row.cells[has_labels:]])
@@ -33,10 +37,10 @@ def read_matrix(path: Path, size: int | None = None) -> Table:
     labels = [row.cells[0] for row in rows] if has_labels else None
     if not isinstance(numbers, np.ndarray):
         return Table(entries, labels, header)
-    return _without_margins(Table(np.array(entries), labels, header))
+    return without_margins(Table(np.array(entries), labels, header))
 
 
-def _without_margins(table: Table) -> Table:
+def without_margins(table: Table) -> Table:
     """A last row or column that is headed Total, and is one, is no state."""
     for _ in range(2):
         entries, rows, columns = table

@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import NoReturn
 
 from sojourn.errors import InputError, suggest
-from sojourn.language.operators import ARITY, apply
+from sojourn.language.operators import ARITY, apply, rewrite
 from sojourn.language.parser import Call, Coordinate, Each, Members, parse
 from sojourn.language.scope import Params, Signature, plain
 from sojourn.language.tree import ONE, ZERO, Apply, At, Expr, Label, Name, Number, X
@@ -228,6 +228,14 @@ def is_state(node: Expr) -> bool:
 def formula(text: str, params: Params, *free: str, signature: Signature | None = None) -> Expr:
     """The expression in `text`, as a function of the names `free`."""
     return Binder(params, free, signature).numeric(parse(text))
+
+
+def template(text: str, **parts: Expr | float) -> Expr:
+    """One of Sojourn's own formulas, with `parts` put in for its names."""
+    values = {Name(k): x if isinstance(x, Expr) else Number(x) for k, x in parts.items()}
+    return rewrite(
+        formula(text, {}, *parts), lambda n: values.get(n) if isinstance(n, Name) else None
+    )
 
 
 def number(text: str, params: Params) -> float:

@@ -1,6 +1,7 @@
 """What each operator and function means, on arrays."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import reduce
 from typing import Any
 
@@ -8,9 +9,11 @@ import numpy as np
 from scipy import special
 
 from sojourn.arrays import Array
-from sojourn.language.tree import ONE, ZERO, Apply, Expr, Number, Table
+from sojourn.errors import Unsupported
+from sojourn.language.tree import ONE, ZERO, Apply, Expr, Number, Table, find
 
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
+HUGE = float(np.finfo(float).max)
 LOGIC = ("and", "or", "not")
 
 
@@ -53,7 +56,7 @@ def _pmf(law: str) -> Callable[..., Any]:
 
 # Functions that users may call, with the number of their arguments.
 ARITY = dict.fromkeys(
-    ["abs", "floor", "ceil", "sqrt", "exp", "log", "sin", "cos", "tan", "tanh"], 1
+    ["abs", "floor", "ceil", "sqrt", "exp", "log", "sin", "cos", "tan", "tanh", "expm1", "log1p"], 1
 ) | {"factorial": 1, "gamma": 1, "lgamma": 1, "Phi": 1, "comb": 2}
 PMFS = {"poisson_pmf": 2, "binomial_pmf": 3, "hypergeometric_pmf": 4}
 ARITY |= PMFS
@@ -88,6 +91,8 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "cos": np.cos,
     "tan": np.tan,
     "tanh": np.tanh,
+    "expm1": np.expm1,
+    "log1p": np.log1p,
     "factorial": lambda n: special.gamma(n + 1),
     "gamma": special.gamma,
     "lgamma": special.gammaln,
@@ -100,7 +105,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
 }
 
 
-def evaluate(expr: Expr, values: Mapping[Expr, Any]) -> Array:
+def evaluate(expr: Expr, values: Mapping[Expr, Any], over: Any = "ignore") -> Array:
     """`expr` on the `values` of its unknowns: booleans for an event, otherwise floats."""
 
     def visit(node: Expr) -> Array:
@@ -115,8 +120,25 @@ def evaluate(expr: Expr, values: Mapping[Expr, Any]) -> Array:
             args = map(lambda arg: np.asarray(arg, float), args)  # noqa: C417
         return np.asarray(OPERATORS[node.op](*args))
 
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore", over=over):
         return visit(expr)
+
+
+def saturated(expr: Expr, values: Mapping[Expr, Any], shape: tuple[int, ...]) -> Array:
+    """As floats, with `HUGE` in place of an infinity that may have come from an overflow."""
+    result = np.full(shape, evaluate(expr, values), float)
+    if np.isinf(result).any():
+        gammas = any(node.op in ("gamma", "factorial", "comb") for node in find(Apply, expr))
+        with suppress(FloatingPointError):
+            if not gammas:  # SciPy's functions overflow without a signal.
+                return np.full(shape, evaluate(expr, values, over="raise"), float)
+        return np.asarray(np.clip(result, -HUGE, HUGE))
+    return result
+
+
+def refuse_huge(values: Array) -> None:
+    if (np.abs(values) == HUGE).any():
+        raise Unsupported("it overflows floating point in a state that can be reached")
 
 
 def tabulate(expr: Expr, unknown: Expr, points: Array) -> Array:

@@ -87,13 +87,18 @@ def parse(text: str) -> Expr:
 
 
 def mentions(value: object) -> set[str]:
-    """The names in any text within `value`, whether or not it parses."""
+    """The names, other than of functions, in any text within `value`."""
     if isinstance(value, dict):
         value = [*value, *value.values()]
     if isinstance(value, list | tuple):
         return set().union(*(mentions(item) for item in value if not isinstance(item, int | float)))
-    tokens = _TOKEN.finditer(value) if isinstance(value, str) else ()
-    return {token[0] for token in tokens if token.lastgroup == "name"}
+    tokens = [*_TOKEN.finditer(value)] if isinstance(value, str) else []
+    following = [*(token[0] for token in tokens[1:]), ""]
+    return {
+        t[0]
+        for t, after in zip(tokens, following, strict=False)
+        if t.lastgroup == "name" and after != "("
+    }
 
 
 class _Parser:

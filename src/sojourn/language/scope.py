@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, SupportsFloat
 
@@ -51,9 +51,22 @@ class Signature:
     definitions: Mapping[str, Expr] = field(default_factory=dict)
     dimension: int | None = None
 
-    @property
+    @cached_property
     def coordinates(self) -> tuple[Expr, ...]:
         return tuple(Name(f"X[{k}]") for k in range(self.dimension)) if self.dimension else (X,)
+
+    @property
+    def saved(self) -> dict[str, Expr]:
+        """What to keep of a draw: the observables, and the coordinates if they are few."""
+        named = {name: Name(name) for name in self.observables if name != "X"} | {
+            **self.definitions
+        }
+        few = "X" in self.observables and (len(self.coordinates) <= 100 or not named)
+        bare = [x for x in self.coordinates if few and x not in named.values()]
+        return {x.id: x for x in bare if isinstance(x, Name)} | named
+
+    def defining(self, definitions: Mapping[str, Expr]) -> "Signature":
+        return replace(self, definitions={**self.definitions, **definitions})
 
     @cached_property
     def _positions(self) -> dict[str, int]:

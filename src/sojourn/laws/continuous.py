@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +14,7 @@ from sojourn.language.algebra import Powers, coefficients, eventually, pieces, u
 from sojourn.language.operators import COMPARISONS, apply, multiply, rewrite, substitute, tabulate
 from sojourn.language.tree import UNDEFINED, Apply, Expr, Name, Number, unknowns
 from sojourn.laws.counts import from_moments
+from sojourn.laws.cubature import Axis, Quadrature
 from sojourn.laws.law import Bounded, Law, Masses, bounded_sum, tally
 from sojourn.laws.quadrature import refine
 
@@ -135,9 +137,13 @@ def normal(variable: Expr, mean: float, sd: float) -> Continuous:
     )
 
 
+def _standard_normals(*z: Array) -> Array:
+    return np.asarray(-sum(x * x for x in z) / 2)
+
+
 @dataclass(frozen=True)
 class Gaussian(Law):
-    """Jointly normal `variables`: it knows polynomials, and functions of one linear combination."""
+    """Jointly normal `variables`: it knows polynomials, and functions of two combinations."""
 
     variables: Sequence[Expr]
     means: Array
@@ -164,17 +170,20 @@ class Gaussian(Law):
         f = self._centred(f)
         if (terms := coefficients(f, self.variables)) is not None:
             return bounded_sum(c * self._moment(powers) for powers, c in terms.items())
-        z = Name("z")
-        return normal(z, 0.0, 1.0).mean(self._along_one_line(f, z))
+        f, free = self._standardised(f)
+        if len(free) == 1:
+            with suppress(Unsupported):
+                return normal(free[0], 0.0, 1.0).mean(f)
+        return Quadrature(free, _standard_normals, [Axis()] * len(free)).mean(f)
 
     def masses(self, f: Expr) -> Masses:
-        z = Name("z")
-        return normal(z, 0.0, 1.0).masses(self._along_one_line(self._centred(f), z))
+        f, (z, *others) = self._standardised(self._centred(f))
+        return super().masses(f) if others else normal(z, 0.0, 1.0).masses(f)
 
-    def _along_one_line(self, f: Expr, z: Expr) -> Expr:
-        """`f` as a function of one standard normal `z`."""
-        units = np.eye(len(self.variables), dtype=int)
-        direction: list[Array] = []
+    def _standardised(self, f: Expr) -> tuple[Expr, list[Expr]]:
+        """`f` as a function of one or two independent standard normals, by Gram and Schmidt."""
+        units, names = np.eye(len(self.variables), dtype=int), [Name("z"), Name("w")]
+        basis: list[Array] = []
 
         def standardise(node: Expr) -> Expr | None:
             if isinstance(node, Apply) and node.op in COMPARISONS and all(map(unknowns, node.args)):
@@ -182,14 +191,19 @@ class Gaussian(Law):
             terms = coefficients(node, self.variables)
             if terms is None or max(map(sum, terms), default=0) > 1:
                 return None
-            constant = terms.get((0,) * len(units), 0.0)
             weights = np.array([terms.get(tuple(unit), 0.0) for unit in units])
-            if not (variance := weights @ self.covariance @ weights) > 0:
-                return Number(constant)
-            direction.append(weights / math.sqrt(variance))
-            for sign in (1, -1):
-                if np.allclose(sign * direction[-1], direction[0], rtol=1e-13, atol=0):
-                    return apply("+", apply("*", sign * math.sqrt(variance), z), constant)
-            raise Unsupported("it depends on more than one linear combination of the path")
+            size = math.sqrt(max(weights @ self.covariance @ weights, 0.0))
+            parts = [float(weights @ self.covariance @ each) for each in basis]
+            rest = weights - sum(part * each for part, each in zip(parts, basis, strict=True))
+            if (spread := math.sqrt(max(rest @ self.covariance @ rest, 0.0))) > 1e-11 * size:
+                if len(basis) == 2:
+                    raise Unsupported("it depends on more than two linear combinations")
+                basis.append(rest / spread)
+                parts.append(spread)
+            line = (
+                apply("*", c * (abs(c) > 1e-14 * size), z)
+                for c, z in zip(parts, names, strict=False)
+            )
+            return apply("+", *line, terms.get((0,) * len(units), 0.0))
 
-        return rewrite(f, standardise)
+        return rewrite(f, standardise), [*names[: max(len(basis), 1)]]

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -11,7 +11,7 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.errors import Unsupported
-from sojourn.language.operators import evaluate, multiply
+from sojourn.language.operators import multiply, refuse_huge, saturated, substitute
 from sojourn.language.tree import Expr
 from sojourn.wide import Wide
 
@@ -53,6 +53,7 @@ def bounded_sum(terms: Array | Iterable[float]) -> Bounded:
 
 def weighted_sum(values: Array, weights: Wide) -> Bounded:
     """Infinite or undefined if any of `values` is so that has a weight, however small."""
+    refuse_huge(values[weights.nonzero])
     if len(wild := values[~np.isfinite(values) & weights.nonzero]):
         return bounded_sum(wild)
     terms = weights * np.where(weights.nonzero, values, 0.0)
@@ -109,7 +110,7 @@ class Atoms(Law):
         return self.weights.floats() if isinstance(self.weights, Wide) else self.weights
 
     def _values(self, f: Expr) -> Array:
-        return np.full(self._floats.shape, evaluate(f, self.columns), float)
+        return saturated(f, self.columns, self._floats.shape)
 
     @np.errstate(invalid="ignore", over="ignore")
     def mean(self, f: Expr) -> Bounded:
@@ -119,6 +120,7 @@ class Atoms(Law):
             outer, whole = np.abs(terms[self.edge]).sum(), np.abs(terms).sum()
             if np.isinf(outer) or outer > max(1e-15 * whole, 1e-290):
                 raise Unsupported("the answer lies too far out in the tail of the law")
+        refuse_huge(values[self._floats > 0])
         wide = self.weights
         total = weighted_sum(values, wide) if isinstance(wide, Wide) else bounded_sum(terms)
         # Dividing by the sum makes a sure event's probability exactly 1.
@@ -128,6 +130,26 @@ class Atoms(Law):
         masses = tally(self._values(f), self._floats / self._floats.sum())
         unbounded = self.edge is not None and len(masses.values) > 2
         return masses._replace(unbounded=unbounded, worst=Bounded(1.0).iterated(self.error))
+
+
+@dataclass(frozen=True)
+class Cases(Law):
+    """With each probability, the variables are these expressions in others that have this law."""
+
+    cases: Sequence[tuple[float, dict[Expr, Expr], Law]]
+
+    def mean(self, f: Expr) -> Bounded:
+        means = [(p, law.mean(substitute(f, values))) for p, values, law in self.cases if p]
+        whole = sum(p for p, _ in means)
+        value = sum(p * mean.value for p, mean in means) / whole
+        error = sum(p * (mean.error + 1e-15 * abs(mean.value)) for p, mean in means)
+        method = max(mean.method for _, mean in means)
+        return Bounded(value, error if math.isfinite(value) else 0.0, method)
+
+    def masses(self, f: Expr) -> Masses:
+        parts = [(p, law.masses(substitute(f, values))) for p, values, law in self.cases if p]
+        values = np.concatenate([masses.values for _, masses in parts])
+        return tally(values, np.concatenate([p * masses.probabilities for p, masses in parts]))
 
 
 def poisson_window(mean: float, floor: float = 1e-305) -> tuple[Array, Array]:

@@ -1,40 +1,14 @@
 """Extremes and passage times of standard Brownian motion from 0 with a drift."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
 
 from sojourn.arrays import Array
-from sojourn.language.operators import substitute
 from sojourn.language.tree import Expr
 from sojourn.laws.continuous import Continuous, knots_around
-from sojourn.laws.law import Bounded, Law, Masses, tally
-
-
-@dataclass(frozen=True)
-class Cases(Law):
-    """With each probability, the variables are these expressions in others that have this law."""
-
-    cases: Sequence[tuple[float, dict[Expr, Expr], Law]]
-
-    def mean(self, f: Expr) -> Bounded:
-        means = [(p, law.mean(substitute(f, values))) for p, values, law in self.cases if p]
-        whole = sum(p for p, _ in means)
-        value = sum(p * mean.value for p, mean in means) / whole
-        return Bounded(
-            value,
-            sum(p * (mean.error + 1e-15 * abs(mean.value)) for p, mean in means)
-            if math.isfinite(value)
-            else 0.0,
-        )
-
-    def masses(self, f: Expr) -> Masses:
-        parts = [(p, law.masses(substitute(f, values))) for p, values, law in self.cases if p]
-        values = np.concatenate([masses.values for _, masses in parts])
-        return tally(values, np.concatenate([p * masses.probabilities for p, masses in parts]))
+from sojourn.laws.law import Law
 
 
 def reach(distance: float, drift: float) -> tuple[float, float]:

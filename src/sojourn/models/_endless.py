@@ -2,23 +2,21 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from sojourn.arrays import Array
+from sojourn.chains.excursions import Excursions, HeavyTailed, Tail
 from sojourn.chains.structure import Entries, series
-from sojourn.chains.truncation import Fate, HeavyTailed, Truncated
+from sojourn.chains.truncation import Fate, Truncated
 from sojourn.errors import Unsupported
-from sojourn.language.algebra import eventually
 from sojourn.language.intervals import Interval
-from sojourn.language.operators import tabulate
-from sojourn.language.tree import INF, ZERO, Expr, Extreme, Hit, Total, X
+from sojourn.language.tree import Expr, X
 from sojourn.laws.law import Law
-from sojourn.models._excursions import excursion_order
-from sojourn.models._ladder import MAX_STATE, Drift, Ladder
+from sojourn.models._ladder import Drift, Ladder
 from sojourn.models._listing import Listing
 from sojourn.models.model import NEVER
 
@@ -85,7 +83,7 @@ class Endless:
 
         fate = _FATES.get(self.drift.way, "unknown")
         truncated = Truncated(cut, MAX_TRUNCATION, self._floor, fate, self.drift.odds)
-        return HeavyTailed(truncated, self.order)
+        return HeavyTailed(truncated, self.tails)
 
     def future(self, x: Array) -> Interval:
         low = np.full(len(x), float(self.bottom))
@@ -94,29 +92,16 @@ class Endless:
         stuck = sum(self.ladder.rates(x)) == 0
         return Interval(np.where(stuck, x, low), np.where(stuck, x, math.inf))
 
-    def order(self, variable: Expr) -> float:
-        """Only what may take in a descent from arbitrarily far up has a heavy tail."""
+    def tails(self, variable: Expr) -> list[Tail]:
         drift = self.drift
-        roams = drift.way == "up" or (self._closed and drift.way != "unknown")
-        if variable == Extreme("max", X) and roams:
-            return 0.0
-        if drift.way != "level":
-            return math.inf
         if variable == X:
-            return drift.lean + drift.growth - 1 if self._closed else math.inf
-        if isinstance(variable, Hit):
-            return drift.descent_order if self._open_above(variable) else math.inf
-        if isinstance(variable, Total | Extreme):
-            until = variable.until
-            if until == INF or (isinstance(until, Hit) and self._open_above(until)):
-                return excursion_order(variable, 1, drift.lean + 1, 2 - drift.growth)
-        return math.inf
-
-    def _open_above(self, hit: Hit) -> bool:
-        start, far = eventually(hit.condition, X, MAX_STATE)
-        first = max(self.start, default=0)
-        on_the_way = tabulate(hit.condition, X, np.arange(first, max(start, first) + 1.0))
-        return far == ZERO and not (hit.since == ZERO and on_the_way.any())
+            return [Tail(drift.lean + drift.growth - 1)] * (drift.way == "level" and self._closed)
+        roams = drift.way == "up" or (self._closed and drift.way != "unknown")
+        plain = Excursions(lambda top: self.cut(top).path_law, MAX_TRUNCATION, self._floor, (1,))
+        critical = replace(plain, peak=drift.lean + 1, duration=2 - drift.growth)
+        return (plain.tails(variable) if roams else []) or (
+            critical.tails(variable) if drift.way == "level" else []
+        )
 
     def entries(self) -> Entries:
         entries: Entries = {

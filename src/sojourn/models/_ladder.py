@@ -50,15 +50,6 @@ class Drift(NamedTuple):
             return "positive recurrent" if self.lean + self.growth > 1 else "null recurrent"
         return {"down": "positive recurrent", "up": "transient", "unknown": "undecided"}[self.way]
 
-    @property
-    def descent_order(self) -> float:
-        """The order below which the moments of the time to come down from far up are finite.
-
-        An excursion reaches height h with chance h^-(lean + 1), and then lasts h^(2 - growth).
-        """
-        heavy = self.way == "level" and self.growth < 2
-        return (self.lean + 1) / (2 - self.growth) if heavy else math.inf
-
 
 @dataclass(frozen=True)
 class Ladder:

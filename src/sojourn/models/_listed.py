@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.chains.convergence import Convergence
-from sojourn.chains.evolution import evolve
 from sojourn.chains.spectrum import spectral_gap
 from sojourn.chains.structure import Entries, Structure, without_matrix
 from sojourn.errors import InputError, Unsupported
@@ -18,7 +19,7 @@ from sojourn.language.questions import Question
 from sojourn.language.tree import Expr, Fact, Number, T, unknowns
 from sojourn.laws.law import Bounded, Law
 from sojourn.models._listing import Listing
-from sojourn.models.model import Efficiency, Model, Recurrence, State, Tile, Watched
+from sojourn.models.model import Efficiency, Model, Recurrence, Run, State, Tile, Watched
 from sojourn.streams.sfc64 import Streams
 
 
@@ -38,6 +39,12 @@ class ListedModel(Model):
     def whole(self) -> Listing:
         """Every state, whether or not a path from the start can reach it."""
         return Listing(self.listing.chain, self.listing.values)
+
+    def problem(self) -> dict[str, Any]:
+        with suppress(Unsupported):
+            if len(self.whole.closed_classes) == 1:
+                return self.identity() | {"start": None}
+        return self.identity()
 
     def describe(self) -> Entries:
         labels, listing = self.signature.labels, self.listing
@@ -104,27 +111,20 @@ class ListedModel(Model):
     def _skeletons(self) -> dict[float, Convergence]:
         return {}
 
-    def efficiency(
-        self, f: Expr, chains: int, burn_in: int, draws: int, spacing: float
-    ) -> Efficiency | None:
-        try:
+    def efficiency(self, f: Expr, run: Run) -> Efficiency | None:
+        with suppress(Unsupported):
             listing, start = self.listing, self.listing.start
-            if not set(unknowns(f)) <= listing.columns.keys():
-                return None
             if start is None:
-                start = np.bincount(self._spread(chains), minlength=len(listing.values)) / chains
-            if spacing not in self._skeletons:
-                self._skeletons[spacing] = listing.convergence.skeleton(spacing)
-            seen, values = self._skeletons[spacing], listing.read(f)
-            variance, (asymptotic, error, _) = seen.variances(values)
-            if not asymptotic > 100 * error:
-                return None
-            first = evolve(seen.chain, start, burn_in + 1)
-            bias = seen.bias(values, first, evolve(seen.chain, first, draws), draws)
-        except Unsupported:
-            return None
-        n = chains * draws
-        return Efficiency(n * variance / asymptotic, math.sqrt(asymptotic / n), bias)
+                start = (
+                    np.bincount(self._spread(run.chains), minlength=len(listing.values))
+                    / run.chains
+                )
+            if run.spacing not in self._skeletons:
+                self._skeletons[run.spacing] = listing.convergence.skeleton(run.spacing)
+            return Efficiency(
+                *self._skeletons[run.spacing].efficiency(listing.read(f), start, *run[:3])
+            )
+        return None
 
     def fact(self, fact: Fact) -> Bounded:
         listing, argument = self.listing, fact.argument

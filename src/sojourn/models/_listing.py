@@ -14,7 +14,7 @@ from sojourn.chains.histories import Histories
 from sojourn.chains.pathlaw import PathLaw
 from sojourn.chains.systems import Solved
 from sojourn.errors import InputError
-from sojourn.language.operators import evaluate
+from sojourn.language.operators import saturated
 from sojourn.language.tree import Expr, X
 from sojourn.laws.law import Atoms, Law
 from sojourn.models._alias import AliasTable
@@ -50,7 +50,7 @@ class Listing:
         if f not in self._tables:
             if len(self._tables) * len(self.values) > 1e7:
                 self._tables.clear()
-            self._tables[f] = np.full(len(self.values), evaluate(f, self.columns), float)
+            self._tables[f] = saturated(f, self.columns, self.values.shape)
         return self._tables[f]
 
     @cached_property

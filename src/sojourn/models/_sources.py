@@ -1,5 +1,6 @@
 """The weights of a chain's moves from a list of edges, observed paths, or a formula."""
 
+import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -22,10 +23,23 @@ Labelled = tuple[Sequence[str], Any]
 _LISTS = (list, tuple, np.ndarray)
 
 
+def _refuse_slips(labels: list[str]) -> None:
+    """Short labels such as Aa and aa may well differ only in case. Words seldom do."""
+    seen: dict[str, str] = {}
+    for label in labels:
+        word = unicodedata.normalize("NFKC", label).casefold().rstrip(".")
+        if len(word) > 2 and seen.setdefault(word, label) != label:
+            raise InputError(
+                f"{seen[word]} and {label} may be one state; "
+                "spell it one way, or list both in model.states"
+            )
+
+
 def _numbered(seen: Iterable[str], states: Sequence[str] | None) -> dict[str, int]:
     """Numbers go in order of size, and other labels in order of appearance."""
     labels = list(dict.fromkeys(seen))
     if states is None:
+        _refuse_slips(labels if len(labels) <= 1000 else [])
         states = sorted(labels, key=float) if all(map(is_plain_number, labels)) else labels
     place = {label: k for k, label in enumerate(states)}
     if len(place) < len(states):
@@ -41,15 +55,24 @@ def _matrix(place: dict[str, int], edges: Edges) -> Any:
     return sparse.csr_array((edges.weights, ends), (len(place),) * 2, dtype=float)
 
 
+def _is_table(value: Any) -> bool:
+    """A DataFrame that has names for its columns is read as the same table in a file would be."""
+    return isinstance(value, str | Path) or any(
+        isinstance(c, str) for c in getattr(value, "columns", ())
+    )
+
+
 def _rows(value: Any) -> list[Any]:
     value = value.to_numpy(object) if hasattr(value, "to_numpy") else value
     return list(value) if isinstance(value, _LISTS) else []
 
 
-def from_edges(value: Any, states: Sequence[str] | None, directed: bool) -> Labelled:
+def from_edges(
+    value: Any, states: Sequence[str] | None, directed: bool, weighted: bool = True
+) -> Labelled:
     given: Array | list[Any]
-    if isinstance(value, str | Path):
-        sources, targets, given = read_edges(Path(value))
+    if _is_table(value):
+        sources, targets, given = read_edges(value, directed)
     else:
         rows = _rows(value)
         if not rows or not all(isinstance(row, _LISTS) and len(row) in (2, 3) for row in rows):
@@ -62,6 +85,8 @@ def from_edges(value: Any, states: Sequence[str] | None, directed: bool) -> Labe
     for k in range(len(given)) if weights is not given else ():
         with blame(f"the edge from {sources[k]} to {targets[k]}, weight {given[k]}"):
             weights[k] = to_float(given[k])
+    if not weighted and (weights != 1).any():
+        raise InputError("these edges take no weights")
     for k in np.flatnonzero(weights < 0)[:1]:
         raise InputError(f"the edge from {sources[k]} to {targets[k]} has a negative weight")
     place = _numbered(
@@ -77,8 +102,8 @@ def from_sequences(
     value: Any, states: Sequence[str] | None, absorbing: Collection[str], discrete: bool
 ) -> Labelled:
     """The maximum-likelihood fit: counts of moves, over the time at risk if that is continuous."""
-    if isinstance(value, str | Path):
-        paths = read_sequences(Path(value))
+    if _is_table(value):
+        paths = read_sequences(value)
     else:
         rows = _rows(value)
         rows = rows if rows and all(isinstance(row, _LISTS) for row in rows) else [rows]
@@ -98,7 +123,7 @@ def from_sequences(
     if (gaps == 0).any():
         raise InputError("a time comes twice; tell several paths apart by a column `id`")
     if discrete:
-        if len(gaps) and np.ptp(gaps) > 1e-6 * gaps.min():
+        if len(gaps) and not paths[0].dated and np.ptp(gaps) > 1e-6 * gaps.min():
             raise InputError(
                 f"its steps are from {gaps.min():g} to {gaps.max():g} long; give what follows a "
                 "gap a new `id`, or if these are the times of the jumps set model.time=continuous"

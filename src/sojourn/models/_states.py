@@ -10,9 +10,9 @@ from pydantic import PlainValidator
 
 from sojourn.arrays import Array
 from sojourn.errors import InputError, blame
-from sojourn.language.binding import Binder, formula
+from sojourn.language.binding import CONSTANTS, Binder, formula
 from sojourn.language.operators import lookup
-from sojourn.language.parser import KEYWORDS, parse
+from sojourn.language.parser import KEYWORDS, mentions, parse
 from sojourn.language.scope import Signature, is_plain_number, plain
 from sojourn.language.tree import Expr, Label, Number, X
 from sojourn.settings import current_params, to_float, to_label
@@ -49,13 +49,15 @@ def state_named(text: str, signature: Signature) -> float:
     try:
         return signature.state(Label(text))
     except InputError as unknown:
+        if isinstance(value := current_params().get(text), str):
+            return signature.state(Label(value))
         try:
-            value = current_params().get(text)
-            return signature.state(
-                Label(value) if isinstance(value, str) else Number(to_float(text))
-            )
+            number = Number(to_float(text))
         except InputError:
             raise unknown from None
+        if signature.labels and not mentions(text):  # 007 is not another spelling of 7.
+            raise
+    return signature.state(number)
 
 
 def starting_law(start: Start, signature: Signature) -> dict[float, float]:
@@ -68,13 +70,18 @@ def starting_law(start: Start, signature: Signature) -> dict[float, float]:
     return {x: chance for x, chance in law.items() if chance}
 
 
+def check_name(name: str) -> None:
+    taken = (*KEYWORDS, *CONSTANTS, "X", "t", "P", "E", "hit", "total")
+    if not name.isidentifier() or name in taken:
+        raise InputError(f"{name} must be a plain name that the language does not use itself")
+
+
 def definitions(observables: Mapping[str, Any], signature: Signature) -> dict[str, Expr]:
     """The user's own observables as functions of X. Each may use those before it."""
     defined: dict[str, Expr] = {}
     for name, value in observables.items():
         with blame(f"model.observables.{name}", value):
-            if not name.isidentifier() or name in (*KEYWORDS, "X", "t", "P", "E", "hit", "total"):
-                raise InputError("it needs a plain name that the language does not use itself")
+            check_name(name)
             if isinstance(value, Mapping):
                 pairs = ((to_label(state), number) for state, number in value.items())
                 table = {state_named(state, signature): to_float(number) for state, number in pairs}
@@ -90,8 +97,11 @@ def labelled(
     labels: tuple[str, ...], time: Literal["discrete", "continuous"]
 ) -> tuple[Signature, Array]:
     """States are numbers if every label is written as one, and otherwise text."""
-    if not all(map(is_plain_number, labels)) or len({*map(float, labels)}) < len(labels):
+    if not all(map(is_plain_number, labels)):
         return Signature(time, labels=labels), np.arange(len(labels), dtype=float)
     values = np.array(labels, float)
+    if len(distinct := dict(zip(values.tolist(), labels, strict=True))) < len(labels):
+        other = next(label for label in labels if distinct[float(label)] != label)
+        raise InputError(f"{other} and {distinct[float(other)]} are one number; spell it one way")
     listed = ", ".join(map(plain, values[:8])) + (f", ..., {labels[-1]}" if len(labels) > 8 else "")
-    return Signature(time, has_state=frozenset(values.tolist()).__contains__, states=listed), values
+    return Signature(time, has_state=distinct.__contains__, states=listed), values

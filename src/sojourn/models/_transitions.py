@@ -11,7 +11,7 @@ from scipy import sparse
 
 from sojourn.arrays import Array
 from sojourn.errors import InputError, blame, suggest
-from sojourn.files.matrices import Table, read_matrix
+from sojourn.files.matrices import Table, read_matrix, without_margins
 from sojourn.settings import to_float, to_label
 
 TOLERANCE = 1e-3  # How far from 1 the rounding of a published table may leave a row.
@@ -22,7 +22,14 @@ def as_table(matrix: Any, size: int | None) -> Table:
     if isinstance(matrix, str | Path):
         return read_matrix(Path(matrix), size)
     if hasattr(matrix, "columns"):  # A DataFrame.
-        return Table(matrix.to_numpy(), [*map(to_label, matrix.index)], [*map(to_label, matrix)])
+        rows, columns = [*map(to_label, matrix.index)], [*map(to_label, matrix)]
+        unnamed = [str(k) for k in range(len(rows))]
+        rows, columns = (
+            other if own == unnamed and not {*own} & {*other} else own
+            for own, other in ((rows, columns), (columns, rows))
+        )
+        table = Table(matrix.to_numpy(), rows, columns)
+        return without_margins(table) if table.entries.dtype.kind in "fiu" else table
     if sparse.issparse(matrix) or isinstance(matrix, np.ndarray | list | tuple):
         return Table(matrix)
     raise InputError("give a list of rows, such as [[0.9, 0.1], [0.2, 0.8]], or a file")

@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import Field, PlainValidator, PrivateAttr
 
 from sojourn.arrays import Array, kernel
+from sojourn.chains.excursions import least_order
 from sojourn.chains.structure import Entries
 from sojourn.errors import InputError, Unsupported, blame
 from sojourn.language.intervals import Interval, enclose
@@ -196,7 +197,7 @@ class BirthDeath(ListedModel):
         return enclose(f, {X: self._endless.future(self.read(X, state))})
 
     def order(self, variable: Expr) -> float:
-        return self._endless.order(variable) if self._endless else math.inf
+        return least_order(self._endless.tails, variable) if self._endless else math.inf
 
     def recurrence(self) -> Recurrence:
         anchors, absorbing, locate = self.listing.recurrence()

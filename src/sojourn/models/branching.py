@@ -10,16 +10,15 @@ from pydantic import Field, PlainValidator
 
 from sojourn.arrays import Array, kernel
 from sojourn.chains.chain import Chain
+from sojourn.chains.excursions import Excursions, HeavyTailed, Tail, least_order
 from sojourn.chains.truncation import Truncated
 from sojourn.errors import Unsupported
 from sojourn.language.intervals import Interval, enclose
 from sojourn.language.scope import Signature
 from sojourn.language.tree import (
-    INF,
     ZERO,
     At,
     Expr,
-    Extreme,
     Hit,
     Number,
     Total,
@@ -34,6 +33,8 @@ from sojourn.models.model import NEVER, Model, Recurrence, State, Tile, Watched,
 from sojourn.settings import Int
 from sojourn.streams.sfc64 import Streams
 from sojourn.streams.variates import draw_binomial, draw_gamma, draw_poisson
+
+MAX_CUT = 1100  # Its matrix is dense.
 
 
 @kernel
@@ -113,26 +114,27 @@ class Branching(Model):
         never_grows = self.offspring.survive(1.0) >= self._moments[0]  # At most one child each.
         return {X: Interval(low, np.where((x == 0) | never_grows, x, math.inf))}
 
-    def order(self, variable: Expr) -> float:
-        """A critical line lives past t with chance 1/t, and grows to about t if it does."""
-        if self._moments[0] != 1 or not self._moments[1] or not self.start:
-            return math.inf
-        if isinstance(variable, Hit):
-            return 1.0 if self._is_extinction(variable, far_out=True) else math.inf
-        if isinstance(variable, Total | Extreme) and variable.f == X:
-            endless = variable.until == INF or (
-                isinstance(variable.until, Hit) and self.order(variable.until) == 1
-            )
-            if endless and not (isinstance(variable, Extreme) and variable.op == "min"):
-                return 0.5 if isinstance(variable, Total) else 1.0
-        return math.inf
+    def _tails(self, variable: Expr) -> list[Tail]:
+        """A critical line grows to h with chance 1/h, and then lives about as long."""
+        m, variance = self._moments
+        if m < 1 or not self.start or (m == 1 and not variance):
+            return []
+        if (
+            m == 1
+            and isinstance(variable, Hit)
+            and variable.since == ZERO
+            and self._is_extinction(variable)
+        ):
+            return [Tail(1.0)]
+        peak, duration = (1, 1) if m == 1 else (0, None)
+        return Excursions(self._cut, MAX_CUT, self.start, (1,), peak, duration).tails(variable)
 
-    def _is_extinction(self, hit: Hit, far_out: bool = False) -> bool:
-        """Whether the condition holds at 0 and nowhere else; or at least nowhere `far_out`."""
-        least = self.start if far_out else 1
-        bounds = enclose(
-            hit.condition, {X: Interval(np.array([0, least]), np.array([0, math.inf]))}
-        )
+    def order(self, variable: Expr) -> float:
+        return least_order(self._tails, variable)
+
+    def _is_extinction(self, hit: Hit) -> bool:
+        """Whether the condition holds at 0 and nowhere else."""
+        bounds = enclose(hit.condition, {X: Interval(np.array([0, 1]), np.array([0, math.inf]))})
         return bool(np.all((bounds.low == [1, 0]) & (bounds.high == [1, 0])))
 
     @cached_property
@@ -216,7 +218,8 @@ class Branching(Model):
                 moments = (1 / (1 - m), variance / (1 - m) ** 3) if m < 1 else (math.inf, math.inf)
                 return MomentsOnly(total, self.start * moments[0], self.start * moments[1])
         odds = NEGLIGIBLE ** (1 / (self._margin(NEGLIGIBLE) or math.inf))
-        return Truncated(self._cut, 1100, self.start, "escapes" if m > 1 else "returns", odds)
+        law = Truncated(self._cut, MAX_CUT, self.start, "escapes" if m > 1 else "returns", odds)
+        return HeavyTailed(law, self._tails)
 
     def recurrence(self) -> Recurrence:
         if self._moments == (1, 0) or not self.start:

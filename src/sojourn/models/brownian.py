@@ -9,6 +9,7 @@ from typing import Annotated, ClassVar
 import numpy as np
 from pydantic import Field
 
+from sojourn.chains.excursions import tail_over
 from sojourn.errors import InputError, Unsupported
 from sojourn.language.algebra import comparisons, levels, polynomial, uncompared
 from sojourn.language.intervals import Interval
@@ -35,9 +36,8 @@ from sojourn.language.tree import (
 )
 from sojourn.laws import passage
 from sojourn.laws.continuous import Gaussian
-from sojourn.laws.law import Atoms, Law
+from sojourn.laws.law import Atoms, Cases, Law
 from sojourn.models import _skeleton
-from sojourn.models._excursions import excursion_order
 from sojourn.models.model import NEVER, Model, State, Tile, Watched, rows_after
 from sojourn.settings import Float
 from sojourn.streams.sfc64 import Streams
@@ -153,33 +153,34 @@ class Brownian(Model):
         low = np.where(free & (self.drift > 0), x - margin, -math.inf)
         return {X: Interval(low, np.where(free & (self.drift < 0), x + margin, math.inf))}
 
-    def _barriers(self, hit: Hit) -> tuple[float, float]:
-        """The nearest points of the target below and above the start."""
-        if substitute(hit.condition, {X: Number(self.start)}) == ONE:
-            return self.start, self.start
+    def _barriers(self, hit: Hit, start: float) -> tuple[float, float]:
+        """The nearest points of the target below and above `start`."""
+        if substitute(hit.condition, {X: Number(start)}) == ONE:
+            return start, start
         marks = [-math.inf, *levels(hit.condition), math.inf]
-        return max(m for m in marks if m < self.start), min(m for m in marks if m > self.start)
+        return max(m for m in marks if m < start), min(m for m in marks if m > start)
+
+    def _ends(self, time: Expr) -> set[float]:
+        """Where the path can be at a time. An infinity stands for arbitrarily far that way."""
+        if not isinstance(time, Hit):
+            return {self.start} if time == ZERO else {-1e300, 1e300}
+        starts = filter(math.isfinite, self._ends(time.since))
+        return {end for start in starts for end in self._barriers(time, start)}
 
     def order(self, variable: Expr) -> float:
-        """With no drift, a one-sided wait passes t with chance 1/sqrt(t), straying sqrt(t)."""
-        if self.drift:
-            return math.inf
-        if isinstance(variable, Hit):
-            return 0.5 if self._open_sides(variable) else math.inf
-        if isinstance(variable, Total | Extreme) and isinstance(variable.until, Hit):
-            sides = self._open_sides(variable.until)
-            return min((excursion_order(variable, side, 1, 2) for side in sides), default=math.inf)
+        """With no drift, a wait with an open side strays a distance h with chance 1/h, for h^2."""
+        if isinstance(variable, Hit) and not self.drift:
+            opens = any(map(math.isinf, self._ends(variable))) and levels(variable.condition)
+            return 0.5 if opens else self.order(variable.since)
+        if (
+            isinstance(variable, Total | Extreme)
+            and variable.since != variable.until
+            and not self.drift
+        ):
+            sides = [1 if end > 0 else -1 for end in self._ends(variable.until) if math.isinf(end)]
+            tails = (tail for side in sides for tail in tail_over(variable, side, 1, 2))
+            return min((tail.order for tail in tails), default=math.inf)
         return math.inf
-
-    def _open_sides(self, hit: Hit) -> list[int]:
-        """The ways in which a path can stray without end before the hit."""
-        if hit.since == ZERO:
-            ends = [math.isinf(end) for end in self._barriers(hit)]
-        else:
-            ends = [substitute(hit.condition, {X: Number(x)}) == ZERO for x in (-1e300, 1e300)]
-        return [
-            side for side, end in zip((-1, 1), ends, strict=True) if end and levels(hit.condition)
-        ]
 
     def law(self, f: Expr) -> Law:
         variables = unknowns(f)
@@ -214,12 +215,12 @@ class Brownian(Model):
     def _extreme(self, extreme: Extreme, side: int, until: float) -> Law:
         drift = side * self.drift / self.sigma
         if until == 0 or (until == math.inf and drift >= 0):
-            return passage.Cases([(1.0, {extreme: Number(self.start + side * until)}, _CERTAIN)])
+            return Cases([(1.0, {extreme: Number(self.start + side * until)}, _CERTAIN)])
         value = apply("+", apply("*", side * self.sigma, _Y), self.start)
-        return passage.Cases([(1.0, {extreme: value}, passage.maximum(_Y, drift, until))])
+        return Cases([(1.0, {extreme: value}, passage.maximum(_Y, drift, until))])
 
     def _exit(self, hit: Hit) -> Law:
-        below, above = self._barriers(hit)
+        below, above = self._barriers(hit, self.start)
         up, down = (above - self.start) / self.sigma, (self.start - below) / self.sigma
         drift, place = self.drift / self.sigma, At(X, hit)
         if min(up, down) in (0, math.inf):
@@ -227,7 +228,7 @@ class Brownian(Model):
                 place: Number(self.start) if up == 0 else UNDEFINED,
                 hit: Number(up),
             }
-            return passage.Cases([(1.0, values, _CERTAIN)])
+            return Cases([(1.0, values, _CERTAIN)])
         cases: list[tuple[float, dict[Expr, Expr], Law]] = []
         for level, near, far, toward in ((above, up, down, drift), (below, down, up, -drift)):
             there: dict[Expr, Expr] = {place: Number(level), hit: _Y}
@@ -244,12 +245,12 @@ class Brownian(Model):
                         passage.exit_time(_Y, near, far, toward),
                     )
                 )
-        return passage.Cases(cases)
+        return Cases(cases)
 
     def _race(self, first: Hit, second: Hit) -> Law:
         """The order in which two levels are reached, if they are."""
         ends = {
-            hit: [end for end in set(self._barriers(hit)) if math.isfinite(end)]
+            hit: [end for end in set(self._barriers(hit, self.start)) if math.isfinite(end)]
             for hit in (first, second)
         }
         if any(len(each) != 1 for each in ends.values()):

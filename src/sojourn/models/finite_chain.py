@@ -56,6 +56,7 @@ class FiniteChain(ListedModel):
     _listing: Listing = PrivateAttr()
     _notices: list[str] = PrivateAttr(default_factory=list)
     _digest: str = PrivateAttr()
+    _start: object = PrivateAttr()
 
     def model_post_init(self, _: Any) -> None:
         source, discrete = self._source(), self.time == "discrete"
@@ -64,7 +65,7 @@ class FiniteChain(ListedModel):
         with blame(f"model.{source}", shown):
             labels, matrix = self._read(source)
             check_entries(matrix, labels, discrete)
-        signature, values = labelled(tuple(labels), self.time)
+            signature, values = labelled(tuple(labels), self.time)
         with blame("model.absorbing", list(self.absorbing)):
             absorbing = np.isin(values, [state_named(s, signature) for s in self.absorbing])
         with blame(f"model.{source}", shown):
@@ -73,10 +74,10 @@ class FiniteChain(ListedModel):
         start = "stationary" if stationary else starting_law(self.start, signature)
         self._listing = listing.starting_from(start)
         self._signature = replace(signature, definitions=definitions(self.observables, signature))
-        # A stationary law comes from linear algebra, whose last bits may vary, so it goes by name.
         names = self._signature.labels, self._signature.definitions
-        start_text = start if isinstance(start, str) else sorted(start.items())
-        self._digest += hashlib.sha256(repr((names, start_text)).encode()).hexdigest()
+        # A stationary law comes from linear algebra, whose last bits may vary, so it goes by name.
+        self._start = start if isinstance(start, str) else sorted(start.items())
+        self._digest += hashlib.sha256(repr(names).encode()).hexdigest()
 
     def _source(self) -> str:
         given = [key for key in self.sources if getattr(self, key) is not None]
@@ -134,7 +135,7 @@ class FiniteChain(ListedModel):
 
     def identity(self) -> dict[str, Any]:
         """The chain itself, so that a file and the same numbers inline are one model."""
-        return {"kind": self.kind, "time": self.time, "chain": self._digest}
+        return {"kind": self.kind, "time": self.time, "chain": self._digest, "start": self._start}
 
 
 def _digest(*arrays: Any) -> str:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial, reduce
 from typing import Annotated, Any, ClassVar
 
@@ -11,12 +12,12 @@ from scipy import sparse
 
 from sojourn.arrays import Array, kernel
 from sojourn.chains.chain import Chain
+from sojourn.chains.excursions import Excursions, HeavyTailed, Tail, is_possible, least_order
 from sojourn.chains.structure import Entries
-from sojourn.chains.truncation import Fate, HeavyTailed, Truncated
+from sojourn.chains.truncation import Fate, Truncated
 from sojourn.errors import InputError, Unsupported
-from sojourn.language.algebra import eventually
 from sojourn.language.intervals import Interval, enclose
-from sojourn.language.operators import apply, substitute, tabulate
+from sojourn.language.operators import apply, substitute
 from sojourn.language.questions import Question
 from sojourn.language.scope import Signature
 from sojourn.language.tree import (
@@ -37,7 +38,6 @@ from sojourn.language.tree import (
 )
 from sojourn.laws import polya
 from sojourn.laws.law import Atoms, Bounded, Law
-from sojourn.models._excursions import excursion_order
 from sojourn.models._listing import Listing
 from sojourn.models.model import NEVER, Model, State, Tile, Watched, ticks
 from sojourn.settings import Float, Int
@@ -55,6 +55,10 @@ def _walk(p: float, u: Array, x: Array) -> None:
                 part = u[k, i] * len(x) - axis
                 step = (1.0 if part < p else -1.0) if 0.0 <= part < 1.0 else 0.0
                 x[axis, k + 1, i] = x[axis, k, i] + step
+
+
+def _size(names: Sequence[Expr]) -> Expr:
+    return apply("max", 0, *(apply("abs", name) for name in names))
 
 
 class LatticeWalk(Model):
@@ -105,7 +109,7 @@ class LatticeWalk(Model):
     def check_simulation(self, question: Question) -> None:
         for variable in question.variables if self.dimension > 1 else ():
             match variable:
-                case Hit() if self._is_search(variable):
+                case Hit() if self.order(variable) == 0:
                     late: dict[Expr, Interval] = {variable: Interval(1e7, math.inf)}
                     parts = (part for each in question.statistics for part in each.children)
                     if all(enclose(x, late).known for x in parts if unknowns(x) == [variable]):
@@ -125,41 +129,37 @@ class LatticeWalk(Model):
         return float(bounds.low.min()) if bounds.low.min() == bounds.high.max() else None
 
     def _is_origin(self, f: Expr) -> bool:
-        return self._holds_at_origin(f) and self._outside(f, self.signature.coordinates, 1) == 0
-
-    def _holds_at_origin(self, f: Expr) -> bool:
-        return substitute(f, dict.fromkeys(self.signature.coordinates, ZERO)) == ONE
+        names = self.signature.coordinates
+        return substitute(f, dict.fromkeys(names, ZERO)) == ONE and self._outside(f, names, 1) == 0
 
     def _is_search(self, hit: Hit) -> bool:
-        """Whether it is a wait for a bounded set, which beyond the line has no finite moment."""
-        at_once = hit.since == ZERO and self._holds_at_origin(hit.condition)
-        return not at_once and self._outside(hit.condition, self.signature.coordinates, 2**20) == 0
+        """Whether the walk can get away from the bounded set that it waits for."""
+        names = self.signature.coordinates
+        radius = self._radius(hit.condition, names)
+        if not radius or self._outside(hit.condition, names, radius):
+            return False
+        if self._is_origin(hit.condition) and isinstance(hit.since, Number):
+            return hit.since != ZERO
+        if (2 * radius + 1) ** self.dimension > MAX_STATES:
+            raise Unsupported("the set that it waits for is too large to list")
+        away = Hit(apply(">=", _size(names), radius), hit.since)
+        return is_possible(self._cut(names, radius), apply("<", away, hit))
 
-    def _open_sides(self, hit: Hit) -> list[int]:
-        """On the line, the ways in which a path can stray without end before the hit."""
-        sides = []
-        for side in (-1, 1):
-            condition = substitute(hit.condition, {X: apply("*", side, X)})
-            start, far = eventually(condition, X, MAX_STATES)
-            first = hit.since.value if isinstance(hit.since, Number) else start
-            on_the_way = tabulate(condition, X, np.arange(first, max(start, first) + 1.0))
-            sides += [side] * (far == ZERO and not on_the_way.any())
-        return sides
+    def _radius(self, f: Expr, names: Sequence[Expr]) -> int:
+        """A distance beyond which f is constant, or 0 if there is none."""
+        radii = sorted({*range(1, 8), *(int(1.25**k) for k in range(60))})
+        return next((r for r in radii if self._outside(f, names, r) is not None), 0)
+
+    def _tails(self, variable: Expr) -> list[Tail]:
+        if self.dimension > 1:
+            return [Tail(0.0)] * (isinstance(variable, Hit) and self._is_search(variable))
+        sides = tuple(side for side in (-1, 1) if side * (self.p - 0.5) >= 0)
+        plain = Excursions(partial(self._cut, [X]), int(MAX_STATES / 2), 0, sides)
+        critical = replace(plain, peak=1, duration=2)
+        return plain.tails(variable) or (critical.tails(variable) if self.p == 0.5 else [])
 
     def order(self, variable: Expr) -> float:
-        if self.dimension > 1:
-            return 0.0 if isinstance(variable, Hit) and self._is_search(variable) else math.inf
-        if isinstance(variable, Extreme) and variable.until == INF:
-            sides = [side for side in (-1, 1) if side * (self.p - 0.5) >= 0]
-            return min(excursion_order(variable, side, 0, 2) for side in sides)
-        if self.p != 0.5:
-            return math.inf
-        if isinstance(variable, Hit):
-            return 0.5 if self._open_sides(variable) else math.inf
-        if isinstance(variable, Total | Extreme) and isinstance(variable.until, Hit):
-            sides = self._open_sides(variable.until)
-            return min((excursion_order(variable, side, 1, 2) for side in sides), default=math.inf)
-        return math.inf
+        return least_order(self._tails, variable)
 
     def _cut(self, names: Sequence[Expr], top: int) -> Law:
         """The walk of these coordinates within -top .. top. It sticks where its drift takes it."""
@@ -180,17 +180,14 @@ class LatticeWalk(Model):
         used = [*find(Name, f)]
         names: list[Expr] = [name for name in self.signature.coordinates if name in used] or [X]
         cut, limit = partial(self._cut, names), int(MAX_STATES ** (1 / len(names)) / 2)
-        size = apply("max", 0, *(apply("abs", name) for name in names))
+        size = _size(names)
         if self.dimension == 1:
             fate: Fate = "returns" if self.p == 0.5 else "escapes"
-            return HeavyTailed(Truncated(cut, limit, 0, fate, self._odds, size), self.order)
-        radii = [
-            next((2**k for k in range(12) if self._outside(c, names, 2**k) is not None), 0)
-            for c in (hit.condition for hit in find(Hit, f))
-        ]
+            return HeavyTailed(Truncated(cut, limit, 0, fate, self._odds, size), self._tails)
+        radii = [self._radius(hit.condition, names) for hit in find(Hit, f)]
         reason = "only returns to the origin, and exits from a bounded set, are exact for all time"
         law = Truncated(cut, limit, max(radii, default=0), "unknown", 1.0, size, reason)
-        return HeavyTailed(law, self.order)
+        return HeavyTailed(law, self._tails)
 
     def _about_the_origin(self, f: Expr) -> Law | None:
         match variables := unknowns(f):

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,20 @@ from sojourn.language.intervals import Interval, enclose
 from sojourn.language.operators import evaluate
 from sojourn.language.questions import Question
 from sojourn.language.scope import Signature
-from sojourn.language.tree import Expr, Fact, Hit, Name, NextJump, Number, Variable, times_of, walk
+from sojourn.language.tree import (
+    Expr,
+    Fact,
+    Hit,
+    LastJump,
+    Name,
+    NextJump,
+    Number,
+    Variable,
+    X,
+    find,
+    times_of,
+    walk,
+)
 from sojourn.laws.law import Bounded, Law
 from sojourn.settings import Settings
 from sojourn.streams.sfc64 import Streams
@@ -39,9 +52,18 @@ model itself needs may have just its last row, and further axes. Optional keys:
 
 @dataclass(frozen=True)
 class Watched:
-    """The variables that a simulation is to determine."""
+    """The variables that a simulation is to determine; or what it is to read at every step, after
+    a `burn_in` during which a sampler may tune itself."""
 
     variables: tuple[Variable, ...] = ()
+    reads: tuple[Expr, ...] = ()
+    burn_in: int = 0
+
+    @cached_property
+    def names(self) -> list[Name]:
+        """The observables that a tile must hold."""
+        jumps = any(isinstance(v, NextJump | LastJump) for v in self.variables)
+        return find(Name, *self.variables, *self.reads, *[X] * jumps)
 
     @cached_property
     def times(self) -> list[float]:
@@ -75,11 +97,27 @@ class Recurrence(NamedTuple):
 
 
 class Efficiency(NamedTuple):
-    """The true worth of an average over some chains."""
+    """The true worth of an average over some chains. The bias may be out of reach."""
 
     ess: float
     se: float
-    bias: float
+    bias: float | None
+
+
+class Run(NamedTuple):
+    """Each of `chains` discards `burn_in` readings and keeps `draws`, taken `spacing` apart."""
+
+    chains: int
+    burn_in: int
+    draws: int
+    spacing: float = 1.0
+
+
+class Caveat(NamedTuple):
+    """What is known to be amiss with a chain. If it is `fatal`, its averages estimate nothing."""
+
+    text: str = ""
+    fatal: bool = False
 
 
 class Model(Settings):
@@ -104,6 +142,10 @@ class Model(Settings):
 
     def check(self, question: Question) -> None:
         """Raise `InputError` if the settings do not do for this question."""
+
+    def problem(self) -> dict[str, Any]:
+        """Its identity, less what has no bearing on the long run."""
+        return self.identity()
 
     def describe(self) -> Mapping[str, Callable[[], object]]:
         """The model's structure, each entry worked out when it is wanted."""
@@ -162,9 +204,14 @@ class Model(Settings):
         """A way to draw from the long-run law without running the process."""
         return None
 
-    def efficiency(
-        self, f: Expr, chains: int, burn_in: int, draws: int, spacing: float
-    ) -> Efficiency | None:
+    def caveat(self) -> Caveat:
+        return Caveat()
+
+    def remark(self, state: State) -> tuple[float, str]:
+        """What to tell the user once chains have come to `state`, after a score to rank it by."""
+        return 0.0, ""
+
+    def efficiency(self, f: Expr, run: Run) -> Efficiency | None:
         """What the MCMC average of f is truly worth, if the kernel is known."""
         return None
 

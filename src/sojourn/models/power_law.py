@@ -1,23 +1,37 @@
 """The power law: weights k^-exponent on 1 .. size."""
 
-from functools import cached_property
-from typing import Annotated, ClassVar
+import math
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from pydantic import Field
 
 from sojourn.arrays import Array
-from sojourn.models.target import Target
+from sojourn.models.target import Space, Target
 from sojourn.settings import Float, Int
+
+
+def log_density(x: Array, exponent: float) -> float:
+    return -exponent * math.log(x[0])
 
 
 class PowerLaw(Target):
     kind: ClassVar[str] = "power_law"
-    first: ClassVar[int] = 1
 
     exponent: Float
     size: Annotated[Int, Field(ge=1, le=10_000_000)]
 
-    @cached_property
-    def log_weights(self) -> Array:
-        return np.asarray(-self.exponent * np.log(np.arange(1.0, self.size + 1)))
+    @property
+    def space(self) -> Space:
+        return Space("whole", np.ones(1), np.full(1, float(self.size)))
+
+    def log_weights(self, states: Array) -> Array:
+        return np.asarray(-self.exponent * np.log(states[:, 0]))
+
+    @property
+    def hooks(self) -> tuple[dict[str, Any], float]:
+        return {"log_density": log_density}, self.exponent
+
+    @property
+    def suited(self) -> dict[str, Any]:
+        return {"kind": "metropolis"}

@@ -11,6 +11,7 @@ from rich.text import Text
 from sojourn.errors import brief, printable
 from sojourn.experiments.judging import SEVERITY, Judgement
 from sojourn.experiments.results import Row, as_text, sweep_columns
+from sojourn.reports.columns import Notes
 from sojourn.reports.digits import count, precise, rounded
 
 MAX_LINES, MAX_VALUES = 40, 10  # For one question, and for one law.
@@ -18,7 +19,7 @@ _STYLES = {"pass": "green", "fail": "bold red", "error": "bold red", "inconclusi
 _NUMBERS = ("estimate", "95% interval", "exact", "expect")
 
 
-def _grouped(rows: Sequence[Row], key: Callable[[Row], object]) -> list[list[Row]]:
+def grouped(rows: Sequence[Row], key: Callable[[Row], object]) -> list[list[Row]]:
     groups = defaultdict(list)
     for row in rows:
         groups[key(row)].append(row)
@@ -28,7 +29,7 @@ def _grouped(rows: Sequence[Row], key: Callable[[Row], object]) -> list[list[Row
 def _shown(rows: list[Row]) -> list[Row]:
     """The likeliest values of each law; and of too many lines, those that most need a look."""
     kept = []
-    for law in _grouped(rows, _answer_of):
+    for law in grouped(rows, _answer_of):
         likeliest = sorted(
             range(len(law)), key=lambda k: -(law[k].get("exact") or law[k].get("estimate") or 0)
         )
@@ -79,7 +80,7 @@ def _convergence(rows: list[Row], row: Row) -> str:
 class _Block:
     """The lines for one model, with its columns aligned throughout."""
 
-    def __init__(self, rows: list[Row], notes: dict[str, int], width: int) -> None:
+    def __init__(self, rows: list[Row], notes: Notes, width: int) -> None:
         self.notes, self.width, self.model = notes, width, rows[0]["model"]
         keys = [*sweep_columns(rows), "sampler", "estimator"]
         varied = [key for key in keys if len({as_text(row.get(key)) for row in rows} - {None}) > 1]
@@ -92,7 +93,7 @@ class _Block:
             self.model += f" by {rows[0]['estimator']}"
         self.questions = [
             (group, [(row, self._cells(row)) for row in _shown(group)])
-            for group in _grouped(rows, lambda row: (row["name"], row["question"]))
+            for group in grouped(rows, lambda row: (row["name"], row["question"]))
         ]
         lines = [line for _, group in self.questions for _, line in group]
         self.widths = {
@@ -104,21 +105,20 @@ class _Block:
         self.stacked = sum(self.widths.values()) + 2 * len(self.widths) + 2 > width
 
     def _cells(self, row: Row) -> dict[str, str]:
-        labels = {name: brief(_label(row.get(key)), 30) for key, name in self.keys.items()}
+        labels = {name: brief(label(row.get(key)), 30) for key, name in self.keys.items()}
         labels |= {
-            "at ": brief(_label(row.get("at")), 20),
+            "at ": brief(label(row.get("at")), 20),
             "value ": brief(row.get("value") or "", 24),
         }
-        note = (
-            f" [{self.notes.setdefault(row['note'], len(self.notes) + 1)}]"
-            if row.get("note")
-            else ""
-        )
         labels = {
             f"{name} " if name in (*_NUMBERS, "verdict") else name: text
             for name, text in labels.items()
         }
-        return labels | _answer(row) | {"verdict": row["verdict"] + note}
+        return (
+            labels
+            | _answer(row)
+            | {"verdict": f"{row['verdict']} {self.notes.cite(row.get('note'))}".strip()}
+        )
 
     def _line(self, cells: dict[str, str], style: str = "") -> Text:
         line = Text("  ", style)
@@ -160,7 +160,7 @@ class _Block:
         return (Text(line, style) for line in lines)
 
 
-def _label(value: object) -> str:
+def label(value: object) -> str:
     return (
         f"{value:.6g}"
         if isinstance(value, float) and len(repr(value)) > 12
@@ -170,14 +170,11 @@ def _label(value: object) -> str:
 
 def render(judgement: Judgement, width: int = 100) -> Iterator[Text]:
     """Users' text goes in as `Text`, so none of it is ever read as markup."""
-    notes: dict[str, int] = {}
-    for rows in _grouped(judgement.pooled, lambda row: row["model"]):
+    notes = Notes()
+    for rows in grouped(judgement.pooled, lambda row: row["model"]):
         yield from _Block(rows, notes, width).lines()
         yield Text()
-    for note, number in notes.items():
-        yield from map(
-            Text, textwrap.wrap(f"[{number}] {printable(note)}", width, subsequent_indent="    ")
-        )
+    yield from map(Text, notes.lines(width))
     if notes:
         yield Text()
     yield from totals(judgement)

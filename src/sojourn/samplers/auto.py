@@ -3,7 +3,6 @@
 from typing import ClassVar
 
 from sojourn.models.target import Target
-from sojourn.samplers.metropolis import Metropolis
 from sojourn.samplers.sampler import Sampler
 
 
@@ -11,4 +10,5 @@ class Auto(Sampler):
     kind: ClassVar[str] = "auto"
 
     def chosen_for(self, target: Target) -> Sampler:
-        return Metropolis()
+        settings = dict(target.suited)
+        return Sampler.of_kind(settings.pop("kind"))(**settings).chosen_for(target)

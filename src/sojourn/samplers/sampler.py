@@ -1,92 +1,100 @@
-"""A sampler turns a target into a Markov chain, which is then a model like any other."""
+"""What a sampler supplies: a compiled step, and its exact kernel where the states can be listed."""
 
 from collections.abc import Callable
-from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.chains.chain import Chain
-from sojourn.language.questions import Question
-from sojourn.language.scope import Signature
+from sojourn.errors import Unsupported
 from sojourn.language.tree import Expr, Fact
 from sojourn.laws.law import Bounded, Law
-from sojourn.models._listed import ListedModel, check_needs_no_start
-from sojourn.models._listing import Listing
-from sojourn.models.model import Model, State, Tile, Watched, ticks
+from sojourn.models.model import Efficiency, Run
 from sojourn.models.target import Target
+from sojourn.samplers._linking import Functions
 from sojourn.settings import Settings
 from sojourn.streams.sfc64 import Streams
+
+MAX_MOVES = 4e7  # Entries of a kernel.
+
+
+class Kit(NamedTuple):
+    """What a step is given: the target's `data` and space, and the sampler's `own` settings."""
+
+    data: Any
+    lower: Array
+    upper: Array
+    spacing: float
+    own: Any
+
+
+Stepped = tuple[float, float, int]
+"""The log-density afterwards, the share of proposals accepted, and the target's evaluations."""
+
+
+def step(s: Array, i: int, x: Array, now: float, tuning: int, kit: Kit, memory: Array) -> Stepped:
+    """Move x, whose log-density is `now`, drawing from stream i. It may allocate nothing.
+
+    A sampler may adapt only while `tuning`, the steps of burn-in still to go, is positive.
+    """
+    raise NotImplementedError
+
+
+class Kernel(NamedTuple):
+    """A step is the product of `factors`. `accepted` is the chance that each state's proposal is.
+
+    A sampler with more states than the target gives the target's state that each one `shows`, and
+    the one that each of the target's `starts` as.
+    """
+
+    factors: list[Any]
+    accepted: Array
+    shows: Array | None = None
+    starts: Array | None = None
 
 
 class Sampler(Settings):
     group: ClassVar[str] = "sampler"
 
     def chosen_for(self, target: Target) -> "Sampler":
-        """The sampler that really runs, if this one only chooses."""
+        """The sampler that really runs, with nothing left to choose."""
         return self
 
-    def advance(self, target: Target, index: Array, streams: Streams, steps: int) -> Tile:
-        """The rows "index" and "accepted" of a tile that starts from `index`."""
+    def program(self, target: Target) -> tuple[Functions, Any]:
+        """Its `step` with the functions that this calls, and its own settings for them."""
         raise NotImplementedError
 
-    def kernel(self, target: Target) -> tuple[Any, Array]:
-        """The transition matrix, and each state's chance that its proposal is accepted."""
+    def memory(self, target: Target, x: Array) -> Array:
+        """Each chain's own working space, as it is at the start `x`."""
+        return np.zeros((len(x), 0))
+
+    def kernel(self, target: Target) -> Kernel:
+        raise Unsupported(f"the kernel of {self.kind} cannot be listed")
+
+    # What is known of its chain on a continuous target.
+
+    def law(self, target: Target, f: Expr) -> Law:
+        raise Unsupported("this sampler's path has no exact law on a continuous target")
+
+    def fact(self, target: Target, fact: Fact) -> Bounded:
+        raise Unsupported(f"{fact.name} is not known for this sampler on a continuous target")
+
+    def efficiency(self, target: Target, f: Expr, run: Run) -> Efficiency | None:
+        return None
+
+
+Source = Callable[[Streams], tuple[Array, Array | int]]
+"""Gives a state from each stream, and the tries that it took."""
+
+
+class Direct(Sampler):
+    """A sampler whose draws are independent, for `monte_carlo`."""
+
+    def source(self, target: Target) -> Source:
         raise NotImplementedError
 
+    def fact(self, target: Target, fact: Fact) -> Bounded:
+        raise Unsupported(f"{self.kind} draws independently, so it has no {fact.name}")
 
-class Sampled(ListedModel):
-    """The chain of `sampler` on `target`. Its long-run law is the target's own."""
-
-    proposes: ClassVar[bool] = True
-
-    target: Target
-    sampler: Sampler
-
-    @property
-    def signature(self) -> Signature:
-        return self.target.signature
-
-    @cached_property
-    def _kernel(self) -> tuple[Any, Array]:
-        return self.sampler.kernel(self.target)
-
-    @cached_property
-    def listing(self) -> Listing:
-        listing = Listing(Chain.of(self._kernel[0], discrete=True), self.target.values)
-        return listing.starting_from(self.target.start_law)
-
-    def check(self, question: Question) -> None:
-        if not self.target.start_law:
-            check_needs_no_start(question)
-
-    def direct_sampler(self) -> Callable[[Streams], State]:
-        draw = self.target.direct_sampler()
-        return lambda streams: self.placed(draw(streams)["X"])
-
-    def placed(self, x: Array) -> State:
-        return {"t": np.zeros(len(x)), "index": x.astype(int) - self.target.first}
-
-    def read(self, f: Expr, tile: Tile) -> Array:
-        return Model.read(self, f, {**tile, "X": self.target.values.take(tile["index"])})
-
-    def advance(self, state: State, streams: Streams, steps: int, watched: Watched) -> Tile:
-        moves = self.sampler.advance(self.target, state["index"], streams, steps)
-        return {"t": ticks(state, steps), **moves}
-
-    def long_run_law(self, f: Expr) -> Law:
-        return self.target.long_run_law(f)
-
-    def fact(self, fact: Fact) -> Bounded:
-        if fact.name == "acceptance":
-            return Bounded(float(self.target.probabilities @ self._kernel[1]))
-        return self.target.fact(fact) if fact.name == "log_normalizer" else super().fact(fact)
-
-
-def as_process(model: Model, sampler: Sampler | None = None) -> Model:
-    """`model` itself, unless it is a target, which needs a sampler to move."""
-    if not isinstance(model, Target):
-        return model
-    sampler = sampler or Sampler.of_kind("auto")()
-    return Sampled(target=model, sampler=sampler.chosen_for(model))
+    def program(self, target: Target) -> tuple[Functions, Any]:
+        raise Unsupported(f"{self.kind} draws independently, and makes no chain")

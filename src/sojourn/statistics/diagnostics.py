@@ -44,15 +44,53 @@ def rhat(draws: Array) -> float | None:
     return float(np.fmax(bulk, tail))
 
 
-def ess(draws: Array) -> float | None:
-    """The effective sample size of the mean, by Geyer's initial monotone sequence."""
-    if not _usable(draws) or not _usable(halves := _split(draws)):
-        return None
-    n = halves.shape[1]
-    means = halves.mean(axis=1)
+def _autocovariance(draws: Array) -> Array:
+    """Of each chain about its own mean, averaged over the chains."""
+    n = draws.shape[1]
     length = fft.next_fast_len(2 * n, real=True)
-    spectrum = fft.rfft(halves - means[:, None], length)
-    autocovariance = fft.irfft((spectrum.real**2 + spectrum.imag**2).mean(axis=0), length)[:n] / n
+    spectrum = fft.rfft(draws - draws.mean(axis=1, keepdims=True), length)
+    return np.asarray(fft.irfft((spectrum.real**2 + spectrum.imag**2).mean(axis=0), length)[:n] / n)
+
+
+def autocorrelation(draws: Array, lags: int) -> list[float]:
+    """At lags 1 to `lags`, or at none if no chain moves."""
+    if not _usable(draws) or (draws == draws[:, :1]).all():
+        return []
+    covariances = _autocovariance(draws)
+    return [*map(float, covariances[1 : lags + 1] / covariances[0])]
+
+
+def ess(draws: Array) -> float | None:
+    """The effective sample size of the mean."""
+    return _ess(_split(draws)) if _usable(draws) else None
+
+
+def ess_bulk(draws: Array) -> float | None:
+    """That of the ranks, which exists even where the variance does not."""
+    return _ess(_normal_scores(_split(draws))) if _usable(draws) else None
+
+
+def ess_tail(draws: Array) -> float | None:
+    """The smaller of those of the 5% and the 95% quantiles."""
+    if not _usable(draws):
+        return None
+    sizes = [ess(1.0 * (draws <= end)) for end in np.quantile(draws, [0.05, 0.95])]
+    return min(filter(None, sizes), default=None)
+
+
+def mcse_sd(draws: Array) -> float | None:
+    """The standard error of the sd, by the delta method."""
+    squares = (draws - draws.mean()) ** 2 if _usable(draws) else draws
+    if (size := ess(squares)) is None:
+        return None
+    return math.sqrt(squares.var() / size / squares.mean() / 4)
+
+
+def _ess(halves: Array) -> float | None:
+    """By Geyer's initial monotone sequence."""
+    if not halves.min() < halves.max():
+        return None
+    n, means, autocovariance = halves.shape[1], halves.mean(axis=1), _autocovariance(halves)
     within = autocovariance[0] * n / (n - 1)
     rho = 1 - (within - autocovariance) / (autocovariance[0] + means.var(ddof=1))
     rho[0] = 1.0

@@ -21,9 +21,12 @@ class Summary:
     censored: int | None = None
     rhat: float | None = None
     ess: float | None = None
+    ess_bulk: float | None = None
+    ess_tail: float | None = None
     ess_exact: float | None = None
     bias_exact: float | None = None
     acceptance: float | None = None
+    autocorrelation: float | None = None
     note: str = ""
 
 

@@ -161,6 +161,8 @@ class Mean(Evidence):
         return replace(test, scale=2 * test.scale, detectable=detectable)
 
     def _test(self, truth: Truth, level: float) -> Test:
+        if self.form == "linearised":  # The exact sd is that of other draws than these.
+            truth = replace(truth, sd=None)
         c, sd = student(level, self.n - 1), max(self.sd, truth.sd or 0.0)
         se = sd / math.sqrt(self.n)
         scale = max(abs(truth.value), sd * self.signed)

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -54,6 +54,23 @@ class Quantile(Evidence):
             zip([*values, *points], [*below, *below[:-1]], strict=True), key=lambda rung: rung[0]
         )
         return cls(q, [float(x) for x, _ in ladder], [evidence for _, evidence in ladder], n)
+
+    @classmethod
+    def of_series(cls, q: float, values: Array, below: Callable[[float], Evidence]) -> Self:
+        """From dependent draws, given a way to estimate the chance of a value up to x."""
+        values, n = np.sort(values), len(values)
+        error = below(values[math.ceil(n * q) - 1]).summary().stderr or 0.5
+        ranks = np.ceil(n * (q + _RUNGS[::2] * error)).astype(int) - 1
+        rungs = np.unique([values[0], *values[np.clip(ranks, 0, n - 1)], values[-1]])
+        under = values[np.searchsorted(values, rungs[1:]) - 1]
+        known = {x: below(x) for x in {*rungs, *under}}
+        points = [
+            *zip(rungs, rungs, strict=True),
+            *zip(np.nextafter(rungs[1:], -math.inf), under, strict=True),
+        ]
+        return cls(
+            q, [float(x) for x, _ in sorted(points)], [known[x] for _, x in sorted(points)], n
+        )
 
     def _at(self, x: float) -> Evidence:
         """The evidence on P(v <= x). Between rungs, the draws that lie there are in doubt."""

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,6 +13,12 @@ from sojourn.statistics.means import Mean, hall_interval, interval_test, student
 from sojourn.statistics.moments import Moments
 
 _LONGER = "raise estimator.draws"
+
+
+def _stuck(chains: Array) -> str:
+    """One chain may well miss a rare event, but all of them must not stand still apart."""
+    still = (chains == chains[:, :1]).all()
+    return "the chains are stuck at different values" if still and np.ptp(chains) else ""
 
 
 @dataclass(frozen=True)
@@ -26,17 +32,31 @@ class Series(Evidence):
     ess: float | None
     rhat: float | None
     probability: bool = False
+    ess_bulk: float | None = None
+    ess_tail: float | None = None
+    autocorrelation: float | None = None  # At lag 1.
     ess_exact: float | None = None
     se_exact: float | None = None
     bias_exact: float | None = None
     acceptance: float | None = None
     unmet: int = 0  # Draws that did not meet the question's condition.
+    flaw: str = ""  # Why the chains estimate nothing.
+    remark: str = ""
+    score: float = 0.0  # Of several remarks, the one with the highest is kept.
 
     @classmethod
     def of(cls, chains: Array, probability: bool = False) -> Self:
         draws = Mean.of(Moments.of(chains.reshape(1, -1)))
-        draws = replace(draws, signed=bool(chains.min() < 0 < chains.max()))
-        return cls(draws, diagnostics.ess(chains), diagnostics.rhat(chains), probability)
+        return cls(
+            replace(draws, signed=bool(chains.min() < 0 < chains.max())),
+            diagnostics.ess(chains),
+            diagnostics.rhat(chains),
+            probability,
+            diagnostics.ess_bulk(chains),
+            diagnostics.ess_tail(chains),
+            next(iter(diagnostics.autocorrelation(chains, 1)), None),
+            flaw=_stuck(chains),
+        )
 
     def __add__(self, other: Self) -> Self:
         a = self.draws.n / (self.draws.n + other.draws.n)
@@ -48,16 +68,18 @@ class Series(Evidence):
             return float((weights[0] * x**power + weights[1] * y**power) ** (1 / power))
 
         shares, squares = (a, 1 - a), (a**2, (1 - a) ** 2)
-        return type(self)(
-            self.draws + other.draws,
-            combine("ess", -1, squares),
-            None if self.rhat is None or other.rhat is None else max(self.rhat, other.rhat),
-            self.probability,
-            combine("ess_exact", -1, squares),
-            combine("se_exact", 2, squares),
-            combine("bias_exact", 1, shares),
-            combine("acceptance", 1, shares),
-            self.unmet + other.unmet,
+        merged: dict[str, Any] = {
+            **{k: combine(k, -1, squares) for k in ("ess", "ess_bulk", "ess_tail", "ess_exact")},
+            **{k: combine(k, 1, shares) for k in ("bias_exact", "acceptance", "autocorrelation")},
+            "se_exact": combine("se_exact", 2, squares),
+            "rhat": None if self.rhat is None or other.rhat is None else max(self.rhat, other.rhat),
+        }
+        return replace(
+            max(self, other, key=lambda each: each.score),
+            draws=self.draws + other.draws,
+            unmet=self.unmet + other.unmet,
+            flaw=self.flaw or other.flaw,
+            **merged,
         )
 
     @property
@@ -73,11 +95,12 @@ class Series(Evidence):
     @property
     def doubt(self) -> str:
         """Why the chains cannot be taken to have converged."""
-        if self.ess_exact is not None and self.se_exact is not None:
-            if self.ess_exact < 400:
-                return f"the exact ESS is {self.ess_exact:.3g}, under 400; {_LONGER}"
-            if (bias := abs(self.bias_exact or 0.0) / self.se_exact) > 0.1:
-                return f"the start leaves a bias of {bias:.2g} se; raise estimator.burn_in"
+        if self.flaw:
+            return self.flaw
+        if self.ess_exact is not None and self.ess_exact < 400:
+            return f"the true ESS is {self.ess_exact:.3g}, under 400; {_LONGER}"
+        if self.se_exact and (bias := abs(self.bias_exact or 0.0) / self.se_exact) > 0.1:
+            return f"the start leaves a bias of {bias:.2g} se; raise estimator.burn_in"
         if self.ess is None or self.rhat is None:
             return "the draws never vary, or are too few, so their error is unknown"
         if self.se_exact is None and self.rhat >= 1.01:
@@ -93,12 +116,15 @@ class Series(Evidence):
             censored=0,
             rhat=self.rhat,
             ess=self.ess,
+            ess_bulk=self.ess_bulk,
+            ess_tail=self.ess_tail,
+            autocorrelation=self.autocorrelation,
             ess_exact=self.ess_exact,
             bias_exact=self.bias_exact,
             acceptance=self.acceptance,
-            note=self.doubt,
+            note="; ".join(filter(None, [self.doubt, self.remark])),
         )
-        if self.ess is None:
+        if self.ess is None or self.flaw:
             return summary
         low, high = self.interval(self.ess, CONFIDENCE)
         if self.probability:
@@ -111,7 +137,7 @@ class Series(Evidence):
             return Test(invalid="the mean is infinite, which finite draws cannot confirm")
         spread = self.draws.sd if self.draws.signed else 0.0
         scale = min(mu, 1 - mu) if self.probability else max(abs(mu), spread)
-        if self.se_exact is not None and self.ess_exact is not None:
+        if self.se_exact is not None and self.ess_exact is not None and not self.flaw:
             se = max(self.mcse, self.se_exact)
             c = student(level, max(self.ess_exact / 5, 1.0))
             centre = mean - (self.bias_exact or 0.0)

@@ -1,0 +1,2 @@
+# Metropolis on real variables, tuned during burn-in.
+kind: adaptive

@@ -1,0 +1,2 @@
+# Independent draws, as a function of standard normals.
+kind: box_muller

@@ -1,0 +1,2 @@
+# Independent draws of a correlated normal.
+kind: cholesky

@@ -1,0 +1,3 @@
+# Each coordinate redrawn given the others.
+kind: gibbs
+scan: systematic

@@ -1,0 +1,2 @@
+# Independent draws by the inverse distribution function.
+kind: inverse_cdf

@@ -1,0 +1,2 @@
+# Independent draws: uniform proposals, kept by density.
+kind: rejection

@@ -1,0 +1,3 @@
+# Slice sampling of real variables.
+kind: slice
+width: 2

@@ -1,0 +1,7 @@
+# A chain that starts in the far tail: how much should it discard?
+model: {kind: power_law, exponent: 2, size: 10, start: 10}
+ask: {mean: E(X)}
+estimator: {kind: mcmc, chains: 16, draws: 2000}
+seeds: {count: 30}
+sweep:
+  estimator.burn_in: [0, 10, 30, auto, 500]

@@ -1,0 +1,142 @@
+"""What time averages along a chain are truly worth: their variance, and their bias from a start."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cached_property, reduce
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from sojourn.arrays import Array
+from sojourn.chains.spectrum import arpack
+from sojourn.errors import Unsupported
+from sojourn.laws.law import Bounded, bounded_sum
+
+MAX_WORK = 4e9  # In multiplications.
+SETTLED = 1e-13  # A law this near the stationary one is taken to be it.
+
+
+class Averages(ABC):
+    discrete = True
+
+    @property
+    @abstractmethod
+    def stationary(self) -> Array: ...
+
+    @abstractmethod
+    def potential(self, f: Array) -> tuple[Array, Array, float]:
+        """F = f less its mean; a solution g of Poisson's equation (I - P) g = F; and its error."""
+
+    @abstractmethod
+    def after(self, law: Array, steps: int) -> Array: ...
+
+    def variances(self, f: Array) -> tuple[float, Bounded]:
+        """The stationary variance of f, and the limit of n times that of its average up to n."""
+        return self._variances(*self.potential(f))
+
+    def _variances(self, centred: Array, g: Array, error: float) -> tuple[float, Bounded]:
+        variance = float(self.stationary @ centred**2)
+        terms = np.append(2 * self.stationary * centred * g, -variance * self.discrete)
+        limit = bounded_sum(terms).iterated(error)
+        return variance, limit._replace(value=max(limit.value, 0.0))
+
+    @cached_property
+    def _known(self) -> dict[object, Any]:
+        """Seeds, burn-ins and the rows of a law ask for much the same."""
+        return {}
+
+    def _remembered(self, key: object, make: Callable[[], Any]) -> Any:
+        if len(self._known) * len(self.stationary) > 1e7:
+            self._known.clear()
+        if key not in self._known:
+            self._known[key] = make()
+        return self._known[key]
+
+    def _gap(self, start: Array, burn_in: int, draws: int) -> Array | None:
+        """The law of the first draw less that of the one after the last, if within reach."""
+        with suppress(Unsupported):
+            first = self.after(start, burn_in + 1)
+            return first - self.after(first, draws)
+        return None
+
+    def efficiency(
+        self, f: Array, start: Array, chains: int, burn_in: int, draws: int
+    ) -> tuple[float, float, float | None]:
+        """The true ESS, standard error and bias of the mean of f."""
+        centred, g, error = self._remembered(f.tobytes(), lambda: self.potential(f))
+        variance, asymptotic = self._variances(centred, g, error)
+        if not asymptotic.value > 100 * asymptotic.error:
+            raise Unsupported("the average has next to no variance")
+        key, n = (start.tobytes(), burn_in, draws), chains * draws
+        gap = self._remembered(key, lambda: self._gap(start, burn_in, draws))
+        bias = None if gap is None else float(gap @ g) / draws
+        return n * variance / asymptotic.value, math.sqrt(asymptotic.value / n), bias
+
+
+class Product(Averages):
+    """An irreducible, aperiodic kernel that is only ever applied one sparse factor at a time, as a
+    sweep of Gibbs updates is. Multiplied out, it would be dense."""
+
+    def __init__(self, factors: Sequence[Any], stationary: Array | None) -> None:
+        self.factors, self.n, self._given = factors, factors[0].shape[0], stationary
+        self._transposed = [sparse.csr_array(factor.T) for factor in factors]
+        self.most = int(MAX_WORK / sum(factor.nnz + 3000 for factor in factors))
+
+    def _forward(self, law: Array) -> Array:
+        return np.asarray(reduce(lambda x, factor: factor @ x, self._transposed, law))
+
+    def _backward(self, f: Array) -> Array:
+        return np.asarray(reduce(lambda x, factor: factor @ x, self.factors[::-1], f))
+
+    def _solve(self, apply: Callable[[Array], Array], b: Array) -> tuple[Array, float]:
+        """The error is estimated, as the correction that one more pass would make."""
+        from scipy.sparse.linalg import LinearOperator, gcrotmk
+
+        operator, cycles = (
+            LinearOperator((self.n, self.n), apply, dtype=float),
+            self.most // 100 + 1,
+        )
+        x, stalled = gcrotmk(operator, b, rtol=1e-10, maxiter=min(cycles, 50), m=40)
+        more, _ = gcrotmk(operator, b - apply(x), rtol=1e-4, maxiter=min(cycles, 50), m=40)
+        error = float(np.abs(more).max() / (np.abs(x).max() or 1.0))
+        if stalled or not error < 1e-6:
+            raise Unsupported(
+                "the sampler mixes too slowly for its kernel to be solved by iteration"
+            )
+        return x + more, error + 1e-14
+
+    @cached_property
+    def stationary(self) -> Array:
+        if self._given is not None:
+            return self._given
+        even = np.full(self.n, 1 / self.n)
+        return self._solve(lambda x: x - self._forward(x) + even * x.sum(), even)[0]
+
+    def potential(self, f: Array) -> tuple[Array, Array, float]:
+        if not np.isfinite(f).all():
+            raise Unsupported("the function is not finite in every state")
+        centred = f - self.stationary @ f
+        return centred, *self._solve(lambda g: g - self._backward(g) + self.stationary @ g, centred)
+
+    def after(self, law: Array, steps: int) -> Array:
+        for step in range(steps):
+            if step > self.most:
+                raise Unsupported(f"{self.n:,} states over {steps:,} steps are too much to compute")
+            law, before = self._forward(law), law
+            if np.abs(law - before).sum() < 1e-15 or np.abs(law - self.stationary).sum() < SETTLED:
+                break
+        return law
+
+    def spectral_gap(self) -> Bounded:
+        from scipy.sparse.linalg import LinearOperator
+
+        def deflated(f: Array) -> Array:
+            return np.asarray(self._backward(f.ravel()) - self.stationary @ f.ravel())
+
+        second = np.abs(
+            arpack("eigs", LinearOperator((self.n, self.n), deflated, dtype=float), 1, "LM")
+        )
+        return Bounded(1 - float(second[0]), 1e-11, "found by iteration")

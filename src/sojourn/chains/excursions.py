@@ -1,0 +1,148 @@
+"""Heavy tails. A chain at the edge of recurrence makes excursions that have no finite mean, and no
+truncation shows that. But a truncation does show whether a variable can take one in."""
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from sojourn.errors import Unsupported
+from sojourn.language.algebra import eventually, polynomial, uncompared
+from sojourn.language.operators import apply, substitute, tabulate
+from sojourn.language.tree import (
+    INF,
+    ZERO,
+    Apply,
+    Expr,
+    Extreme,
+    Hit,
+    Number,
+    T,
+    Total,
+    X,
+    find,
+    unknowns,
+)
+from sojourn.laws.law import Bounded, Law, Masses, OutOfRange
+
+
+class Tail(NamedTuple):
+    """Moments of this `order` and above are infinite, on the side of 0 that has this `sign`."""
+
+    order: float
+    sign: int = 1
+
+
+def tail_over(variable: Total | Extreme, side: int, peak: float, duration: float) -> list[Tail]:
+    """What an excursion gives, if it goes a distance h to this `side` with chance h^-`peak`, and
+    then lasts h^`duration`."""
+    if T in unknowns(variable.f):
+        return []
+    near, far = tabulate(variable.f, X, side * np.array([2.0**40, 2.0**41]))
+    sign = 1 if far > 0 else -1
+    if not (abs(near) > 0 and abs(far) > 0):
+        return []
+    if isinstance(variable, Extreme) and (sign > 0) != (variable.op == "max"):
+        return []
+    growth = math.log2(abs(far / near)) if math.isfinite(far) else math.inf
+    growth = round(growth + duration * isinstance(variable, Total), 6)
+    return [Tail(peak / growth, sign)] if growth > 0 else []
+
+
+def is_possible(law: Law, event: Expr) -> bool:
+    with suppress(OutOfRange):
+        return law.mean(event).value > 0
+    return True
+
+
+@dataclass(frozen=True)
+class Excursions:
+    """`cut(top)` is the chain within `top` of 0, whose moves are all alike beyond `floor`.
+
+    It may stray to each of `sides`, with `peak` and `duration` as in `tail_over`. With no
+    `duration` it is not critical, and all that is infinite is an extreme over all time.
+    """
+
+    cut: Callable[[int], Law]
+    limit: int
+    floor: int
+    sides: tuple[int, ...]
+    peak: float = 0.0
+    duration: float | None = None
+
+    def _strays(self, since: Expr, until: Expr, side: int) -> bool:
+        """Whether, between these times, the path can get to where nothing ends the wait."""
+        mirror = {X: apply("*", side, X)}
+        reach = {
+            hit: eventually(substitute(hit.condition, mirror), X, 2.0**53)
+            for hit in find(Hit, since, until)
+        }
+
+        def waits(time: Expr) -> bool:
+            if isinstance(time, Apply):
+                return (all if time.op == "min" else any)(map(waits, time.args))
+            return time == INF or (isinstance(time, Hit) and reach[time][1] == ZERO)
+
+        if not waits(until):
+            return False
+        flipped = {X: apply("*", -side, X)}
+        opposite = (eventually(substitute(h.condition, flipped), X, 2.0**53)[0] for h in reach)
+        top = max([self.floor, *opposite, *(start for start, _ in reach.values())]) + 2
+        if top > self.limit:
+            raise Unsupported(f"it names states beyond {self.limit:,}")
+        edge = Hit(apply(">=", mirror[X], top), since)
+        before = (
+            apply("<", edge, end) for end in (until.args if isinstance(until, Apply) else [until])
+        )
+        return is_possible(self.cut(top + 1), apply("and", *before))
+
+    def tails(self, variable: Expr) -> list[Tail]:
+        if self.duration is None:
+            match variable:
+                case Extreme(_, _, Number(), until) if until == INF:
+                    return [tail for side in self.sides for tail in tail_over(variable, side, 0, 0)]
+            return []
+        if isinstance(variable, Hit):
+            own = any(self._strays(variable.since, variable, side) for side in self.sides)
+            heavy = [Tail(self.peak / self.duration)] if own and self.duration > 0 else []
+            return heavy or self.tails(variable.since)
+        if not isinstance(variable, Total | Extreme):
+            return []
+        return [
+            tail
+            for side in self.sides
+            if (tails := tail_over(variable, side, self.peak, self.duration))
+            and self._strays(variable.since, variable.until, side)
+            for tail in tails
+        ]
+
+
+def least_order(tails: Callable[[Expr], list[Tail]], variable: Expr) -> float:
+    """Where the tails cannot be worked out, it is only sure that no interval is safe."""
+    with suppress(Unsupported):
+        return min((tail.order for tail in tails(variable)), default=math.inf)
+    return 2.0
+
+
+@dataclass(frozen=True)
+class HeavyTailed(Law):
+    truncated: Law
+    tails: Callable[[Expr], list[Tail]]
+
+    def mean(self, f: Expr) -> Bounded:
+        free = list(dict.fromkeys(uncompared(f)))
+        if len(free) == 1 and (terms := polynomial(f, free)) and (degree := max(terms)[0]):
+            infinite = []
+            for order, sign in self.tails(free[0]):
+                weight = substitute(terms[degree,], {free[0]: Number(sign * 1e300)})
+                if degree >= order and isinstance(weight, Number) and weight.value:
+                    infinite.append(math.copysign(math.inf, weight.value * sign**degree))
+            if infinite:
+                return Bounded(sum(infinite))
+        return self.truncated.mean(f)
+
+    def masses(self, f: Expr) -> Masses:
+        return self.truncated.masses(f)

@@ -1,0 +1,213 @@
+"""From the readings of some chains to the evidence on a question, and its history."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.errors import Unsupported
+from sojourn.estimators.estimator import UNDEFINED_DRAWS, Answer, Job, Point, Traced
+from sojourn.estimators.readings import COST, Batches, Columns, Reader, Thinned
+from sojourn.estimators.regeneration import MAX_ROWS
+from sojourn.estimators.smooth import Smooth, inputs
+from sojourn.language.operators import apply, evaluate
+from sojourn.language.questions import Question
+from sojourn.language.tree import ONE, Expr, Name, Number, Statistic, find
+from sojourn.models.model import Run
+from sojourn.statistics import diagnostics
+from sojourn.statistics.means import Mean
+from sojourn.statistics.moments import Moments
+from sojourn.statistics.quantiles import Quantile
+from sojourn.statistics.series import Series
+
+MAX_KEPT = 10_000_000  # Readings of one observable; four times as many in all.
+SHORTEST, TRACE, LAGS = 50, (4, 200), 40
+ACCEPTED = Name("accepted")
+
+
+def _read(f: Expr, columns: Columns) -> Array:
+    return np.full(next(iter(columns.values())).shape, evaluate(f, columns), float)
+
+
+def _is_plain(question: Question) -> bool:
+    return question.kind in ("P", "E") and question.statistics[0].given == ONE
+
+
+class Averages:
+    """Runs the chains. If they are too long to keep, means still use every reading, their errors
+    come from batch means, and the rest from a thinned copy."""
+
+    def __init__(
+        self, job: Job, run: Run, questions: Sequence[Question], saved: dict[str, Expr]
+    ) -> None:
+        self.job, self.run, self.accepted = job, run, 0.0
+        names: list[Expr] = [*find(Name, *(question.expr for question in questions))]
+        kept = run.chains * run.draws * max(len(names) + 1, 4) / (4 * MAX_KEPT)
+        self.thinned = Thinned(run, [*names, COST], min(math.ceil(kept), run.draws))
+        scalar = [q for q in questions if q.kind not in ("law", "quantile")]
+        self.smooths = {question: Smooth(question) for question in scalar}
+        length = max(self.thinned.stride, math.ceil(run.chains * run.draws * len(scalar) / 1e6))
+        self.batches = {
+            q: Batches(run, min(length, run.draws)) for q in scalar if self.thinned.stride > 1
+        }
+        wanted = [*names, *find(Name, *saved.values()), *[ACCEPTED] * job.model.proposes]
+        reader, self.cost = Reader(job, run, list(dict.fromkeys(wanted))), np.zeros(run.chains)
+        for chains, first, columns in reader:
+            self.thinned.add(chains, first, columns)
+            self.cost[chains] = columns[COST][:, -1]
+            self.accepted += columns[ACCEPTED].sum() if ACCEPTED in columns else 0.0
+            for question, batches in self.batches.items():
+                batches.add(chains, first, self._features(self.smooths[question], columns))
+            if saved and job.sink:
+                count = columns[COST].shape[1]
+                place = {
+                    "chain": np.repeat(chains, count),
+                    "draw": np.tile(first + np.arange(count), len(chains)),
+                }
+                values = {name: _read(f, columns).ravel() for name, f in saved.items()}
+                if (labels := job.model.signature.labels) and "X" in values:
+                    values["state"] = np.array(labels)[values["X"].astype(int)]
+                job.sink(values | place)
+        self.score, self.remark = job.model.remark(reader.last)
+
+    @np.errstate(all="ignore")
+    def _features(self, smooth: Smooth, columns: Columns) -> Array:
+        return np.array(smooth.features({x: _read(x, columns) for x in smooth.inputs}))
+
+    def _linear(
+        self, question: Question, features: Array, moments: Moments | None = None
+    ) -> tuple[Array, Mean, Array]:
+        """By the delta method: the series whose mean is the answer, its moments, the gradient."""
+        moments = moments or Moments.of(features.reshape(len(features), -1))
+        if not np.isfinite(moments.mean).all():
+            raise Unsupported(UNDEFINED_DRAWS)
+        if _is_plain(question):
+            value, gradient, series = float(moments.mean[1]), np.array([0.0, 1.0]), features[1]
+        else:
+            value, gradient = self._smooth(question).linearise(moments)
+            parts = zip(gradient, features, moments.mean, strict=True)
+            series = sum((g * (x - mean) for g, x, mean in parts), np.array(value))
+        return series, Mean.of(moments.project(gradient[None], np.array([value]))), gradient
+
+    def _smooth(self, question: Question) -> Smooth:
+        return self.smooths.setdefault(question, Smooth(question))
+
+    def _series(self, question: Question) -> tuple[Series, Array, Array]:
+        """With the features that its error came from, and the series that was kept."""
+        smooth, batches = self._smooth(question), self.batches.get(question)
+        features = self._features(smooth, self.thinned.columns)
+        kept, draws, gradient = self._linear(
+            question, features, batches.moments if batches else None
+        )
+        series, remarks = Series.of(kept, question.kind == "P"), []
+        signed = series.draws.signed if _is_plain(question) else smooth.signed
+        met = batches.moments.mean[0] if batches else features[0].mean()
+        series = replace(
+            series,
+            draws=replace(draws, signed=signed),
+            unmet=round(draws.n * (1 - met)) * bool(question.kind),
+        )
+        if batches:
+            means = self._linear(question, features := batches.means, batches.moments)[0]
+            size = diagnostics.ess(means)
+            series = replace(series, ess=size and size * draws.sd**2 / float(means.var(ddof=1)))
+            remarks.append(
+                "the error is from batch means, and rank diagnostics from a thinned copy"
+            )
+        elif self.thinned.stride > 1:
+            remarks.append(f"from one draw in {self.thinned.stride:,}")
+        if (batches or self.thinned.stride == 1) and (
+            exact := self.job.model.efficiency(smooth.linear_part(gradient), self.run)
+        ):
+            known = exact.bias is not None
+            series = replace(
+                series,
+                ess_exact=exact.ess,
+                se_exact=exact.se if known else None,
+                bias_exact=exact.bias,
+            )
+        caveat, total = self.job.model.caveat(), self.run.chains * self.run.draws
+        flaw = caveat.text if caveat.fatal else series.flaw
+        if self.job.model.proposes:
+            series = replace(series, acceptance=float(self.accepted / total))
+            flaw = flaw or ("" if self.accepted else "no proposal was ever accepted")
+        remark = "; ".join(filter(None, [*remarks, caveat.text * (not caveat.fatal), self.remark]))
+        return replace(series, flaw=flaw, remark=remark, score=self.score), features, kept
+
+    def _curve(self, question: Question, series: Series, features: Array) -> list[Point]:
+        """The answer from the first half of each chain, the first quarter, and so on."""
+        summary, count, costs = series.summary(), features.shape[-1], self.thinned.columns[COST]
+        points = [
+            Point(
+                series.draws.n,
+                float(self.cost.sum()),
+                summary.estimate,
+                summary.low,
+                summary.high,
+                summary.ess,
+                summary.rhat,
+            )
+        ]
+        length = self.batches[question].length if self.batches else 1
+        while (count := count // 2) >= SHORTEST:
+            cost = float(costs[:, count * length // self.thinned.stride - 1].sum())
+            try:
+                values, draws, _ = self._linear(question, features[..., :count])
+            except Unsupported:
+                break
+            part = Series(
+                draws, diagnostics.ess(values), diagnostics.rhat(values), series.probability
+            )
+            short = part.summary()
+            # Batch means are worth more than draws, and their own ESS is not that of the draws.
+            ess = short.ess if length == 1 else None
+            points.append(
+                Point(
+                    self.run.chains * count * length,
+                    cost,
+                    short.estimate,
+                    short.low,
+                    short.high,
+                    ess,
+                    short.rhat,
+                )
+            )
+        return points[::-1]
+
+    def answer(self, question: Question) -> Answer:
+        if question.kind in ("law", "quantile"):
+            return self._listed(question)
+        series, features, kept = self._series(question)
+        trace = kept[: TRACE[0], :: math.ceil(kept.shape[1] / TRACE[1])].tolist()
+        lags = diagnostics.autocorrelation(kept, LAGS)
+        return Traced(
+            {None: series},
+            self._curve(question, series, features),
+            trace=trace,
+            autocorrelations=lags,
+        )
+
+    def _listed(self, question: Question) -> Answer:
+        (statistic,), columns = question.statistics, self.thinned.columns
+        v, given = statistic.args[0], statistic.given
+        values = _read(inputs(statistic)[1], columns)[_read(given, columns) > 0]
+        if np.isnan(values).any():
+            raise Unsupported(UNDEFINED_DRAWS)
+
+        def chance(low: float, high: float) -> Series:
+            event = apply("and", apply(">=", v, low), apply("<=", v, high))
+            return self._series(replace(question, expr=Statistic("P", (event,), given)))[0]
+
+        if (
+            isinstance(level := statistic.args[-1], Number)
+            and question.kind == "quantile"
+            and len(values)
+        ):
+            return {None: Quantile.of_series(level.value, values, lambda x: chance(-math.inf, x))}
+        bins = self.job.bins(question).including(values)
+        if not 0 < len(bins) <= MAX_ROWS:
+            raise Unsupported(f"mcmc gives a law only over 1 to {MAX_ROWS:,} values")
+        labels = bins.labels(v, self.job.model.signature)
+        return {label: chance(*span) for label, span in zip(labels, bins.spans, strict=True)}

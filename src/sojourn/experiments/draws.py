@@ -1,0 +1,68 @@
+"""The draws of an MCMC run, as Parquet in its folder, and as ArviZ wants them."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from sojourn.errors import InputError
+from sojourn.estimators.estimator import Sink
+from sojourn.files.draws import read_draws
+
+_GROUP = 2**18  # Rows in a group, which is all that is held in memory.
+
+
+def draws_path(folder: Path, cell: str, seed: int | None) -> Path:
+    return folder / "draws" / f"{cell}-{seed}.parquet"
+
+
+@contextmanager
+def saving(path: Path, prepare: Callable[[], None]) -> Iterator[Sink]:
+    """The file appears only once it is whole. `prepare` is called before anything is written."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    writers: list[Any] = []
+    waiting: list[Any] = []
+
+    def flush() -> None:
+        if waiting and not writers:
+            prepare()
+            path.parent.mkdir(exist_ok=True)
+            writers.append(pq.ParquetWriter(draft, waiting[0].schema, compression="zstd"))
+        if waiting:
+            writers[0].write_table(pa.concat_tables(waiting))
+            waiting.clear()
+
+    def sink(columns: dict[str, Any]) -> None:
+        waiting.append(pa.table(columns))
+        if sum(map(len, waiting)) >= _GROUP:
+            flush()
+
+    try:
+        yield sink
+        flush()
+        for writer in writers:
+            writer.close()
+            draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def to_arviz(folder: str | Path, cell: str | None = None, seed: int | None = None) -> Any:
+    """The draws that `save_draws` kept. `cell` and `seed` choose among several."""
+    import arviz
+
+    found = sorted(
+        Path(folder).glob(f"draws/{cell or '*'}-{'*' if seed is None else seed}.parquet")
+    )
+    if len(found) != 1:
+        names = ", ".join(path.stem for path in found[:6])
+        remedy = (
+            f"choose a cell and a seed from {names}" if found else "set estimator.save_draws=true"
+        )
+        raise InputError(f"{folder}: it holds {len(found)} such sets of draws; {remedy}")
+    draws = read_draws(found)
+    return arviz.convert_to_inference_data(draws)

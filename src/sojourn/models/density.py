@@ -1,0 +1,185 @@
+"""Any density on real variables, from an expression or a Python function."""
+
+import inspect
+import math
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Annotated, Any, ClassVar, NamedTuple
+
+import numpy as np
+from pydantic import PlainValidator, PrivateAttr
+
+from sojourn.arrays import Array
+from sojourn.errors import InputError, Unsupported, blame, suggest
+from sojourn.language import binding
+from sojourn.language.compiler import as_function, define
+from sojourn.language.intervals import Interval, enclose
+from sojourn.language.operators import evaluate, substitute
+from sojourn.language.tree import Expr, Name
+from sojourn.models._normal_map import far_normals
+from sojourn.models._states import check_name
+from sojourn.models.target import Space, Target
+from sojourn.settings import current_params, to_float
+
+
+class Variable(NamedTuple):
+    start: float
+    above: float = -math.inf
+    below: float = math.inf
+
+
+def _to_variables(value: object) -> dict[str, Variable]:
+    if not isinstance(value, Mapping) or not value:
+        raise InputError("give a mapping such as {mu: 0, sigma: {start: 1, above: 0}}")
+    variables = {}
+    for name, given in value.items():
+        check_name(name)
+        given = given if isinstance(given, Mapping) else {"start": given}
+        for key in sorted(given.keys() - set(Variable._fields)):
+            raise InputError(f"{name} has no key {key}; {suggest(key, Variable._fields)}")
+        if "start" not in given:
+            raise InputError(f"{name} needs a start")
+        start, above, below = variables[name] = Variable(
+            **{k: to_float(x) for k, x in given.items()}
+        )
+        if not above < start < below:
+            raise InputError(f"{name} must start above {above:g} and below {below:g}")
+    return variables
+
+
+class Density(Target):
+    """`log_density` is an expression in `variables`, or a function that takes them in order, or as
+    one array. Where it is undefined, the density is 0."""
+
+    kind: ClassVar[str] = "density"
+    sources: ClassVar[tuple[str, ...]] = ("log_density",)
+
+    variables: Annotated[dict[str, Variable], PlainValidator(_to_variables)]
+    log_density: Any
+    _formula: Expr | None = PrivateAttr(None)
+
+    def model_post_init(self, _: Any) -> None:
+        with blame("model.log_density", getattr(self.log_density, "__name__", self.log_density)):
+            if not callable(self.log_density):
+                written = binding.formula(str(self.log_density), current_params(), *self.names)
+                names = zip(map(Name, self.names), self.signature.coordinates, strict=True)
+                self._formula = substitute(written, dict(names))
+                as_function(self._formula, self.signature.coordinates)  # It may refuse.
+            if not math.isfinite(first := self.log_weights(self.centre[None])[0]):
+                raise InputError(
+                    f"it is {first} where the variables start; start them in the support"
+                )
+        super().model_post_init(_)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(self.variables)
+
+    @cached_property
+    def centre(self) -> Array:
+        return np.array([variable.start for variable in self.variables.values()])
+
+    @cached_property
+    def space(self) -> Space:
+        _, lower, upper = np.array(list(self.variables.values())).T.copy()
+        return Space("real", lower, upper)
+
+    def identity(self) -> dict[str, Any]:
+        name = getattr(self.log_density, "__qualname__", "function")
+        formula = name if self._formula is None else repr(self._formula)
+        return super().identity() | {"log_density": formula, "order": self.names}
+
+    @cached_property
+    def _arguments(self) -> str:
+        """How the user's function is called."""
+        parameters = inspect.signature(self.log_density).parameters.values()
+        needed = [p for p in parameters if p.default is p.empty]
+        if len(needed) == 1 < len(self.names) and needed[0].kind != needed[0].VAR_POSITIONAL:
+            return "x"
+        given = [p.name for p in needed]
+        order = given if sorted(given) == sorted(self.names) else self.names
+        return ", ".join(f"x[{self.names.index(name)}]" for name in order)
+
+    def _calling(self, function: Callable[..., float]) -> Callable[..., float]:
+        lines = [f"    v = float(f({self._arguments}))", "    return v if v == v else -math.inf"]
+        return define("x, data", lines, f=function)
+
+    @property
+    def formula(self) -> Expr | None:
+        return self._formula
+
+    def log_weights(self, states: Array) -> Array:
+        if self._formula is not None:
+            return np.full(len(states), evaluate(self._formula, self.columns(states)), float)
+        inside = self.space.interior(states)
+        logs, call = np.full(len(states), -math.inf), self._calling(self._guarded)
+        with np.errstate(all="ignore"):
+            logs[inside] = [call(row, None) for row in states[inside]]
+        return logs
+
+    def _guarded(self, *arguments: Any) -> Any:
+        """Python raises where compiled code gives an infinity or NaN."""
+        try:
+            return self.log_density(*arguments)
+        except (ArithmeticError, ValueError) as error:
+            if (
+                isinstance(error, ValueError)
+                and "domain" not in str(error)
+                and "expected a" not in str(error)
+            ):
+                raise
+            return -math.inf
+
+    @cached_property
+    def hooks(self) -> tuple[dict[str, Any], Any]:
+        if self._formula is not None:
+            function, data = as_function(self._formula, self.signature.coordinates)
+            return {"log_density": function}, data
+        import numba
+
+        try:
+            compiled = numba.njit(error_model="numpy")(
+                getattr(self.log_density, "py_func", self.log_density)
+            )
+            numba.njit(function := self._calling(compiled))(self.centre.copy(), 0.0)
+            mode = "uncached"
+        except Exception:  # numba fails in many ways on what it cannot compile.
+            function, mode = self._calling(self._guarded), "python"
+        function.mode = mode  # type: ignore[attr-defined]
+        return {"log_density": function}, 0.0
+
+    @property
+    def direct(self) -> str:
+        return "inverse_cdf" if self.space.dimension == 1 else "rejection"
+
+    def log_bound(self) -> float:
+        """Over a grid of boxes, since bounds on small ones are tight."""
+        space = self.space
+        if self._formula is None or space.log_volume == math.inf:
+            raise Unsupported("a bound needs an expression, and each variable `above` and `below`")
+        cuts = np.linspace(
+            space.lower, space.upper, max(int(1e5 ** (1 / space.dimension)), 1) + 1
+        ).T
+        boxes = map(Interval, np.ix_(*cuts[:, :-1]), np.ix_(*cuts[:, 1:]))
+        bound = enclose(self._formula, dict(zip(self.signature.coordinates, boxes, strict=True)))
+        if not bound.high.max() < math.inf:
+            raise Unsupported("no bound on its density could be proved")
+        return float(bound.high.max())
+
+    def spread(self, chains: int) -> Array:
+        """Out from the start, as far along each axis as the density is within e^-8 of it there."""
+        centre, space = self.centre, self.space
+
+        def fit(points: Array, drop: float) -> Array:
+            inside = space.interior(points)
+            logs = self.log_weights(np.vstack([centre, np.where(inside[:, None], points, centre)]))
+            return np.asarray(inside & (logs[1:] > logs[0] - drop) & (logs[1:] < math.inf))
+
+        steps, z = np.exp2(np.arange(-40.0, 30.0)), far_normals(chains, len(centre)) / 2
+        for k, unit in enumerate(np.eye(len(centre))):
+            for way in (-1, 1):
+                reach = steps[fit(centre + way * steps[:, None] * unit, 8)].max(initial=0.0)
+                z[way * z[:, k] > 0, k] *= reach
+        while (astray := ~fit(centre + z, 8 * len(centre))).any():
+            z[astray] /= 2
+        return np.asarray(centre + z)

@@ -1,0 +1,60 @@
+"""Compile a sampler with a target, so that each is written once and their calls cost nothing.
+
+numba cannot cache a kernel that is passed a function. So every function is copied with the others
+among its globals, and the copy is named by the hash of all their source, which names its cache.
+"""
+
+import inspect
+from collections.abc import Callable, Mapping
+from functools import cache
+from pathlib import Path
+from types import FunctionType
+from typing import Any
+
+from sojourn.arrays import SHARED_DIGEST
+from sojourn.streams.sfc64 import digest
+
+Functions = Mapping[str, Callable[..., Any]]
+_linked: dict[object, Callable[..., Any]] = {}
+
+
+def named(*functions: Callable[..., Any]) -> dict[str, Callable[..., Any]]:
+    return {function.__name__: function for function in functions}
+
+
+@cache
+def _file_digest(path: str) -> str | None:
+    return digest(Path(path).read_text("utf-8")) if Path(path).is_file() else None
+
+
+def _source(function: Any) -> object:
+    """None if there is none to be had, as in an interactive session."""
+    if hasattr(function, "source"):
+        return function.source
+    content = _file_digest(inspect.getfile(function))
+    return content and [function.__qualname__, content]
+
+
+def link(functions: Functions, entry: str) -> Callable[..., Any]:
+    """A function's `mode` may ask that the whole be "uncached", or be left as "python"."""
+    import numba
+
+    sources = {name: _source(function) for name, function in functions.items()}
+    modes = {getattr(function, "mode", None) for function in functions.values()} - {None}
+    cached, name = not modes and all(sources.values()), digest([SHARED_DIGEST, sources])[:16]
+    key = name if cached else tuple(functions.values())
+    if key not in _linked:
+        scopes: dict[str, dict[str, Any]] = {}
+        copies: dict[str, Any] = {}
+        for role, function in functions.items():
+            scopes[role] = dict(function.__globals__)
+            copies[role] = FunctionType(function.__code__, scopes[role], role)
+            copies[role].__qualname__ = f"{role}_{name}"
+            if "python" not in modes:
+                # With nothing allocated, numba need not count references to every array passed.
+                options = {"cache": cached} if role == entry else {"forceinline": True}
+                copies[role] = numba.njit(error_model="numpy", _nrt=False, **options)(copies[role])
+        for scope in scopes.values():
+            scope.update(copies)
+        _linked[key] = copies[entry]
+    return _linked[key]

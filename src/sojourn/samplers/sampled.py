@@ -1,0 +1,300 @@
+"""A target with its sampler: a Markov chain, and so a model like any other."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property, partial
+from typing import Any, ClassVar
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.chains.averages import Averages, Product
+from sojourn.chains.chain import Chain
+from sojourn.chains.convergence import Convergence
+from sojourn.chains.evolution import evolve
+from sojourn.chains.structure import Entries, Structure, series
+from sojourn.errors import Unsupported
+from sojourn.language.intervals import Interval
+from sojourn.language.operators import evaluate
+from sojourn.language.questions import Question
+from sojourn.language.scope import Signature
+from sojourn.language.tree import Expr, Fact, Name, Number, find
+from sojourn.laws.law import Bounded, Law
+from sojourn.models._listed import ListedModel, check_needs_no_start
+from sojourn.models._listing import Listing
+from sojourn.models.model import Caveat, Efficiency, Model, Run, State, Tile, Watched
+from sojourn.models.target import Target
+from sojourn.samplers._driver import Driver
+from sojourn.samplers.sampler import MAX_MOVES, Direct, Kernel, Sampler, Source
+from sojourn.streams.sfc64 import Streams
+
+MAX_LISTED, MAX_LINE = 150_000, 2_000_000  # States of a kernel; and if they lie along one line.
+
+
+class Sampled(ListedModel):
+    """Its long-run law is the target's own, whether or not the sampler gets there."""
+
+    proposes: ClassVar[bool] = True
+
+    target: Target
+    sampler: Sampler
+
+    @property
+    def signature(self) -> Signature:
+        return self.target.signature
+
+    def check(self, question: Question) -> None:
+        if str(self.target.start) == "spread":
+            check_needs_no_start(question)
+
+    # Simulation.
+
+    @cached_property
+    def _driver(self) -> Driver:
+        return Driver(self.target, self.sampler)
+
+    @cached_property
+    def _source(self) -> Source:
+        direct = (
+            self.sampler
+            if isinstance(self.sampler, Direct)
+            else Direct.of_kind(self.target.direct)()
+        )
+        try:
+            return direct.source(self.target)
+        except Unsupported as reason:
+            raise Unsupported(f"there is no way to draw from it independently: {reason}") from None
+
+    def check_simulation(self, question: Question) -> None:
+        self.begin(Streams.block(0, size=1))
+
+    def ends(self) -> int:
+        """A kernel that has several is run all the same, and its `caveat` says so."""
+        self.begin_chains(Streams.block(0, size=1))
+        return 1
+
+    def begin(self, streams: Streams) -> State:
+        driver, first = self._driver, self.target.first
+        if first is not None:
+            return driver.begin(np.tile(first, (len(streams), 1)))
+        spread = self.target.start == "spread"
+        return driver.begin(
+            self.target.spread(len(streams)) if spread else self._source(streams)[0]
+        )
+
+    def begin_chains(self, streams: Streams) -> State:
+        return self.begin(streams)
+
+    def advance(self, state: State, streams: Streams, steps: int, watched: Watched) -> Tile:
+        return self._driver.advance(state, streams, steps, watched.names, watched.burn_in)
+
+    def direct_sampler(self) -> Callable[[Streams], State]:
+        source = self._source
+
+        def draw(streams: Streams) -> State:
+            states, tries = source(streams)
+            columns = {
+                name.id: x
+                for name, x in self.target.columns(states).items()
+                if isinstance(name, Name)
+            }
+            return columns | {"evaluations": np.full(len(states), tries, float)}
+
+        return draw
+
+    def read(self, f: Expr, tile: Tile) -> Array:
+        return Model.read(self, f, tile)
+
+    def outlook(self, f: Expr, state: State) -> Interval:
+        return Model.outlook(self, f, state)
+
+    def remark(self, state: State) -> tuple[float, str]:
+        best = state["best"][state["best"][:, 0].argmax()]
+        return float(best[0]), self.target.reading(best[1:])
+
+    # Its exact kernel.
+
+    @cached_property
+    def _listed(self) -> Kernel | Unsupported:
+        space = self.target.space
+        try:
+            self.sampler.program(self.target)
+            if len(self.target.enumeration) > (MAX_LINE if space.dimension == 1 else MAX_LISTED):
+                raise Unsupported("its states are too many for the sampler's kernel to be listed")
+            return self.sampler.kernel(self.target)
+        except Unsupported as reason:
+            return reason
+
+    @property
+    def _kernel(self) -> Kernel:
+        if isinstance(self._listed, Unsupported):
+            raise self._listed
+        return self._listed
+
+    def _shown(self, values: Array) -> Array:
+        """Values at the target's states, as values at the kernel's."""
+        return values if self._kernel.shows is None else values[self._kernel.shows]
+
+    @cached_property
+    def _columns(self) -> dict[Expr, Array]:
+        columns = self.target.columns(self.target.enumeration.states)
+        return {name: self._shown(values) for name, values in columns.items()}
+
+    def _start(self, chains: int = 1) -> Array:
+        """The law of the first state of a chain picked at random."""
+        target, listed, starts = self.target, self.target.enumeration, self._kernel.starts
+        if str(target.start) == "stationary":
+            law = listed.probabilities
+        else:
+            states = target.spread(chains) if target.first is None else target.first[None]
+            law = np.bincount(listed.find(states), minlength=len(listed)) / len(states)
+        return law if starts is None else np.bincount(starts, law, len(self._kernel.accepted))
+
+    @cached_property
+    def _outline(self) -> Chain:
+        """A chain with the classes of the kernel. Several factors may each leave a state alone."""
+        factors = self._kernel.factors
+        with suppress(Unsupported):
+            return self.listing.chain
+        return Chain.of(sum(factors) / len(factors), discrete=True)
+
+    @cached_property
+    def listing(self) -> Listing:
+        matrix, *others = self._kernel.factors
+        for factor in others:
+            if matrix.nnz * factor.nnz / factor.shape[0] > MAX_MOVES / 4:
+                raise Unsupported("a whole step of this sampler links too many states to be listed")
+            matrix = matrix @ factor
+        listing = Listing(
+            Chain.of(matrix, discrete=True), np.arange(matrix.shape[0]), self._columns
+        )
+        listing.start = None if str(self.target.start) == "spread" else self._start()
+        return listing
+
+    @cached_property
+    def _averages(self) -> Averages:
+        if (count := len(self._outline.firsts)) > 1:
+            raise Unsupported(f"the sampler's kernel is reducible: it has {count:,} classes")
+        known = self.target.enumeration.probabilities if self._kernel.shows is None else None
+        if len(self._kernel.factors) > 1 and len(self._outline) > 300:
+            return Product(self._kernel.factors, known)
+        return Convergence(self.listing.chain, self.listing.origin, known)
+
+    def caveat(self) -> Caveat:
+        if isinstance(self._listed, Unsupported):
+            return Caveat()
+        chain = self._outline
+        if (count := len(chain.firsts)) > 1:
+            text = f"the sampler's kernel is reducible ({count:,} classes), so it misses states"
+            return Caveat(text, fatal=True)
+        period = chain.phases[0][0] if not chain.stay.any() else 1  # type: ignore[union-attr]
+        return Caveat(f"the sampler's kernel is periodic, with period {period}" * int(period > 1))
+
+    def _table(self, f: Expr) -> Array:
+        return np.full(len(self._outline), evaluate(f, self._columns), float)
+
+    def efficiency(self, f: Expr, run: Run) -> Efficiency | None:
+        with suppress(Unsupported):
+            if self.target.space.kind == "real":
+                return self.sampler.efficiency(self.target, f, run)
+            if Name("accepted") not in find(Name, f):
+                return Efficiency(
+                    *self._averages.efficiency(self._table(f), self._start(run.chains), *run[:3])
+                )
+        return None
+
+    def law(self, f: Expr) -> Law:
+        if self.target.space.kind == "real":
+            self.sampler.program(self.target)
+            return self.sampler.law(self.target, f)
+        return super().law(f)
+
+    def long_run_law(self, f: Expr) -> Law:
+        return self.target.long_run_law(f)
+
+    def fact(self, fact: Fact) -> Bounded:
+        if fact.name == "log_normalizer":
+            return self.target.log_normalizer()
+        if isinstance(self.sampler, Direct):
+            return self.sampler.fact(self.target, fact)
+        if self.target.space.kind == "real":
+            self.sampler.program(self.target)
+            return self.sampler.fact(self.target, fact)
+        match fact:
+            case Fact("acceptance"):
+                accepted, starts = self._kernel.accepted, self._kernel.starts
+                shares = self.target.enumeration.probabilities
+                return Bounded(float(shares @ (accepted if starts is None else accepted[starts])))
+            case Fact("asymptotic_variance", f):
+                return self._averages.variances(self._table(f))[1]
+            case Fact("tv", Number(t)):
+                return Bounded(self._distance(self._start(), int(t))[0], 1e-15)
+            case Fact("period") if self._outline.stay.all():  # type: ignore[union-attr]
+                return Bounded(1.0)
+            case Fact("spectral_gap") if (
+                len(self._outline.firsts) == 1 and len(self._outline) > 2000
+            ):
+                if isinstance(self._averages, Product):
+                    return self._averages.spectral_gap()
+        return super().fact(fact)
+
+    def _distance(self, law: Array, steps: int) -> tuple[float, Array]:
+        """The total variation from the target after some steps from `law`, and the law by then."""
+        reducible, shares = len(self._outline.firsts) > 1, self.target.enumeration.probabilities
+        law = (
+            evolve(self.listing.chain, law, steps)
+            if reducible
+            else self._averages.after(law, steps)
+        )
+        shown = np.bincount(self._shown(np.arange(len(shares))), law, len(shares))
+        return float(np.abs(shown - shares).sum() / 2), law
+
+    def _tv_from_start(self) -> Any:
+        """At doubling times, averaged over four chains if they are spread."""
+        law, curve = self._start(4), {0: 1.0}
+        with suppress(Unsupported):
+            while curve[last := max(curve)] > 1e-6 and last < 2**40:
+                curve[max(2 * last, 1)], law = self._distance(law, max(last, 1))
+        return series(np.array([*curve.values()])[1:], np.array([*curve])[1:])
+
+    def describe(self) -> Entries:
+        entries: Entries = {
+            "sampler": lambda: self.sampler.kind,
+            "variables": lambda: self.target.space.dimension,
+        }
+        for name in ("log_normalizer", "acceptance"):
+            entries[name] = partial(self._value, name)
+        if self.target.space.kind == "real" or isinstance(self.sampler, Direct):
+            return entries
+        try:
+            entries |= Structure(self.listing.chain, self._labels()).entries()
+        except Unsupported:
+            entries |= {
+                "states": lambda: len(self._outline),
+                "irreducible": lambda: len(self._outline.firsts) == 1,
+                "spectral_gap": partial(self._value, "spectral_gap"),
+            }
+        return entries | {"tv_from_start": self._tv_from_start}
+
+    def _value(self, name: str) -> float:
+        return self.fact(Fact(name)).value
+
+    def _labels(self) -> list[str] | Array:
+        states, labels = self.target.enumeration.states, self.signature.labels
+        if self._kernel.shows is not None:  # The replicas' states, coldest first.
+            return np.arange(len(self._kernel.shows), dtype=float)
+        if states.shape[1] == 1:
+            return [labels[int(x)] for x in states[:, 0]] if labels else states[:, 0]
+        if states.min() < 0:
+            return ["".join(row) for row in np.where(states > 0, "+", "-")]
+        return [
+            ("" if states.max() < 10 else " ").join(row) for row in states.astype(int).astype(str)
+        ]
+
+
+def as_process(model: Model, sampler: Sampler | None = None) -> Model:
+    """`model` itself, unless it is a target, which needs a sampler to move."""
+    if not isinstance(model, Target):
+        return model
+    sampler = sampler or Sampler.of_kind("auto")()
+    return Sampled(target=model, sampler=sampler.chosen_for(model))
