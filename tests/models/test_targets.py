@@ -143,7 +143,8 @@ def test_a_python_function_of_one_array():
     [
         "sum(log(poisson_pmf(k, 1 + x^2)) for k in range(9)) + log(binomial_pmf(2, 5, Phi(x)))",
         "lgamma(2 + abs(x)) - gamma(1 + x^2) + log(comb(6, 2) + factorial(3) * tanh(x)^2)",
-        "(x % 0.3 if x > 0 and not x > 1 else min(x, -x, 0.2)) - prod(1 + x^2 / k for k in range(1, 7))",
+        "x % 0.3 if x > 0 and not x > 1 else min(x, -x, 0.2)",
+        "-prod(1 + x^2 / k for k in range(1, 7))",
     ],
 )
 def test_a_compiled_expression_equals_its_numpy_value(text):

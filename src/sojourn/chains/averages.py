@@ -77,8 +77,8 @@ class Averages(ABC):
 
 
 class Product(Averages):
-    """An irreducible, aperiodic kernel that is only ever applied one sparse factor at a time, as a
-    sweep of Gibbs updates is. Multiplied out, it would be dense."""
+    """An irreducible kernel that is only ever applied, one sparse factor at a time. A sweep of
+    Gibbs updates would be dense if it were multiplied out."""
 
     def __init__(self, factors: Sequence[Any], stationary: Array | None) -> None:
         self.factors, self.n, self._given = factors, factors[0].shape[0], stationary

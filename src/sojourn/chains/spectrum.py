@@ -125,10 +125,8 @@ def _reversible_gap(chain: Chain, states: Array, roots: Wide) -> Bounded:
         # By Gershgorin's theorem, a lazy chain has no eigenvalue near -1.
         least, greatest = 2 * block.diagonal().min() - 1, float(chain.discrete)
     gap = Bounded(float(chain.discrete - greatest), 4 * _EPS * scale)
-    if gap.value < 1e-4 * scale and n > 2 + skip:
+    if gap.value < 1e-4 * scale:
         gap = _inverse_gap(chain, states, roots)
-    elif n == 2 and skip:
-        gap = Bounded(float(chain.exits[states].sum()))
     if chain.discrete and 1 + least < gap.value:
         if n > MAX_DENSE and np.abs(rows - columns).max() > 1:
             least = arpack("eigsh", block, 1, "SA")[0]
@@ -154,7 +152,10 @@ def _inverse_gap(chain: Chain, states: Array, roots: Wide) -> Bounded:
             raise Unsupported("the spectral gap is above 0, but under 1e-150")
         return np.asarray(g - mode * (mode @ g))
 
-    (largest,) = arpack("eigsh", LinearOperator((n, n), inverse, dtype=float), 1, "LA")
+    if n <= 40:
+        largest = linalg.eigvalsh([inverse(unit) for unit in np.eye(n)])[-1]
+    else:
+        (largest,) = arpack("eigsh", LinearOperator((n, n), inverse, dtype=float), 1, "LA")
     return Bounded(1 / float(largest)).iterated(max(errors))
 
 

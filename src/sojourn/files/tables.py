@@ -4,7 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 from sojourn.errors import InputError
-from sojourn.files.grid import MARGIN, is_number, read_rows, with_decimal_points
+from sojourn.files.grid import MARGIN, Row, is_number, read_rows, with_decimal_points
 
 
 def read_columns(path: Path) -> dict[str, list[str]]:
@@ -14,6 +14,11 @@ def read_columns(path: Path) -> dict[str, list[str]]:
     while width > 1 and rows[0].filled == 1:  # A title.
         rows = rows[1:]
     (line, header), *rows = rows
+    if not header[0] and [row.cells[0] for row in rows[:3]] in (
+        ["0", "1", "2"][: len(rows)],
+        ["1", "2", "3"][: len(rows)],
+    ):
+        header, rows = header[1:], [Row(row.line, row.cells[1:]) for row in rows]  # An index.
     names = [name for name in header if name]
     if not rows or any(map(is_number, names)):
         raise InputError(f"line {line} must name the columns, with the values below it")

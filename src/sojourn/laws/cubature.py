@@ -23,15 +23,12 @@ from sojourn.laws.law import Bounded, Law
 
 _EDGES = np.array([0.8, 1.6, 2.4, 3.2, 4.5, 7, 12, 24, 45, 60])
 _NODES = np.cos(np.linspace(math.pi, 0, 17))
-_TOLERANCE, _MAX_CELLS = 1e-11, 1_000_000
+_TOLERANCE, _MAX_CELLS = 1e-12, 1_000_000
 
 
-def _clenshaw_curtis(nodes: Array) -> Array:
-    moments = [2 / (1 - k * k) if k % 2 == 0 else 0.0 for k in range(len(nodes))]
-    return np.linalg.solve(np.polynomial.chebyshev.chebvander(nodes, len(nodes) - 1).T, moments)
-
-
-_FINE, _COARSE = _clenshaw_curtis(_NODES), _clenshaw_curtis(_NODES[::2])
+# From values at the nodes to Chebyshev coefficients; and Clenshaw and Curtis's weights.
+_SERIES = np.linalg.inv(np.polynomial.chebyshev.chebvander(_NODES, 16))
+_WEIGHTS = np.array([2 / (1 - k * k) if k % 2 == 0 else 0.0 for k in range(17)]) @ _SERIES
 
 
 class Axis(NamedTuple):
@@ -84,14 +81,12 @@ def integrate(
         values = f(low[:, None] + half[:, None] * (_NODES + 1), owner)
         if not np.isfinite(values).all():
             raise Unsupported("the integrand is infinite or undefined where the density is not 0")
-        parts = (values * _FINE).sum(axis=-1) * half
-        gap = np.abs(parts[0] - (values[0, :, ::2] * _COARSE).sum(axis=-1) * half)
+        parts = (values * _WEIGHTS).sum(axis=-1) * half
+        error = np.abs(values[0] @ _SERIES[-3:].T).max(axis=-1) * half
         whole = sums[1] + np.bincount(owner, parts[1], owners)
         floor = _TOLERANCE * np.maximum(whole, 1e-6 * whole.max())[owner] + parts[2]
         if (np.abs(high + low) > _EDGES[-2] * 2)[parts[1] > 1e-10 * whole.max()].any():
             raise Unsupported("the integral does not settle far out, so it may be infinite")
-        # On a smooth cell the fine rule has about twice the digits of the coarse one.
-        error = np.where(gap < 1e-7 * parts[1], gap * 1e-3, gap)
         spent += len(owner)
         good = (error <= floor) & (settled(low, high, owner) | (half < 1e-11))
         good |= depth == 59 or spent > _MAX_CELLS / (20 if owners == 1 else 1)
@@ -121,7 +116,7 @@ class Quadrature(Law):
         logs = self.log_density(*(x for x, _ in points)) + sum(slope for _, slope in points)
         for (x, _), axis in zip(points, self.axes, strict=True):
             logs = np.where((axis.lower < x) & (x < axis.upper), logs, -math.inf)
-        return np.asarray(np.exp(np.where(np.isnan(logs), -math.inf, logs) - self.peak))
+        return np.asarray(np.exp(np.where(logs < math.inf, logs, -math.inf) - self.peak))
 
     def _along(self, f: Expr, outer: list[tuple[Array, Array]]) -> tuple[Array, list[Array]]:
         """The integral over the remaining axes, at each of the `outer` points."""
@@ -187,7 +182,7 @@ class Quadrature(Law):
             weights = self.weights(
                 [self.axes[0].point(start[:, None] + half[:, None] * (_NODES + 1))]
             )
-            excess = (weights * _FINE).sum(axis=-1) * half - wanted
+            excess = (weights * _WEIGHTS).sum(axis=-1) * half - wanted
             if np.abs(excess).max() < 1e-13 * below[-1]:
                 break
             low, high = np.where(excess < 0, u, low), np.where(excess < 0, high, u)

@@ -36,7 +36,9 @@ class Rejection(Direct):
             left, waiting = Streams(streams.state.copy()), np.arange(len(streams))
             while len(waiting):
                 if tries.sum() * RAREST > 20 + len(tries) - len(waiting):
-                    raise Unsupported(f"rejection keeps under {RAREST:g} of its proposals here")
+                    raise Unsupported(
+                        f"rejection keeps under {RAREST:g} of its proposals, so try mcmc"
+                    )
                 u = left.uniform(d + 1)
                 states[waiting], tries[waiting] = (
                     _uniform(target.space, u[1:].T),

@@ -176,7 +176,9 @@ class Sampled(ListedModel):
         if (count := len(self._outline.firsts)) > 1:
             raise Unsupported(f"the sampler's kernel is reducible: it has {count:,} classes")
         known = self.target.enumeration.probabilities if self._kernel.shows is None else None
-        if len(self._kernel.factors) > 1 and len(self._outline) > 300:
+        n, several = len(self._outline), len(self._kernel.factors) > 1
+        # Elimination suits a line of any length, but not the cube of many sites.
+        if (several and n > 300) or (self.target.space.dimension > 2 and n > 5000):
             return Product(self._kernel.factors, known)
         return Convergence(self.listing.chain, self.listing.origin, known)
 
