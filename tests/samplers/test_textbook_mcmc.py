@@ -127,12 +127,12 @@ def answers(name):
     ],
 )
 def test_asymptotic_variance_by_simulation(name, target, sampler, f):
-    run = sj.MCMC(draws=100_000)
+    run, seeds = sj.MCMC(draws=100_000), 50  # Enough to know the spread of a skewed estimate.
     errors = np.array(
-        [sj.estimate(target, f"E({f})", run, sampler=sampler, seed=s).stderr for s in range(12)]
+        [sj.estimate(target, f"E({f})", run, sampler=sampler, seed=s).stderr for s in range(seeds)]
     )
     variances, truth = errors**2 * 400_000, answers(name)["asymptotic_variance"]
-    assert abs(variances.mean() - truth) < 4 * variances.std(ddof=1) / math.sqrt(12)
+    assert abs(variances.mean() - truth) < 4 * variances.std(ddof=1) / math.sqrt(seeds)
 
 
 @pytest.mark.parametrize(("k", "draws", "paths"), [(0, 10_000, 1000), (1, 100_000, 100)])

@@ -75,7 +75,8 @@ def ess_tail(draws: Array) -> float | None:
     if not _usable(draws):
         return None
     sizes = [ess(1.0 * (draws <= end)) for end in np.quantile(draws, [0.05, 0.95])]
-    return min(filter(None, sizes), default=None)
+    # Where ties fill one tail it sets no limit but the number of draws, as in ArviZ.
+    return min(size or _split(draws).size for size in sizes) if any(sizes) else None
 
 
 def mcse_sd(draws: Array) -> float | None:
