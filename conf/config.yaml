@@ -3,4 +3,5 @@ defaults:
   - estimator: monte_carlo
   - sampler: auto
   - seeds: single
+  - executor: local
   - _self_

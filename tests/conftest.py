@@ -1,3 +1,4 @@
+import math
 import shlex
 from textwrap import dedent
 from typing import NamedTuple
@@ -21,6 +22,12 @@ class Outcome(NamedTuple):
 @pytest.fixture(autouse=True)
 def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def _in_this_process(monkeypatch):
+    """Unless a test asks for workers, which would not see its patches."""
+    monkeypatch.setattr("sojourn.executors.local.WORTH", math.inf)
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from sojourn.errors import InputError, Unsupported
+from sojourn.errors import InputError, Stopped, Unsupported
 
 if TYPE_CHECKING:
     from sojourn.api import Estimate, estimate
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from sojourn.estimators.exact import Exact
     from sojourn.estimators.mcmc import MCMC
     from sojourn.estimators.monte_carlo import MonteCarlo
-    from sojourn.experiments.commands import check, compare, load, run
+    from sojourn.experiments.commands import check, compare, load, reproduce, run
     from sojourn.experiments.draws import to_arviz
     from sojourn.language.scope import Signature
     from sojourn.models.model import Model, Recurrence
@@ -28,6 +28,7 @@ __all__ = [
     "MonteCarlo",
     "Recurrence",
     "Signature",
+    "Stopped",
     "Unsupported",
     "check",
     "compare",
@@ -35,6 +36,7 @@ __all__ = [
     "diagnose",
     "estimate",
     "load",
+    "reproduce",
     "run",
     "to_arviz",
 ]
@@ -43,7 +45,7 @@ __all__ = [
 _HOMES = {
     "api": ("Estimate", "estimate"),
     "description": ("Description", "describe"),
-    "experiments.commands": ("check", "compare", "load", "run"),
+    "experiments.commands": ("check", "compare", "load", "reproduce", "run"),
     "experiments.draws": ("to_arviz",),
     "diagnosis": ("diagnose",),
     "language.scope": ("Signature",),

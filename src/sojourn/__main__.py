@@ -1,3 +1,3 @@
-from sojourn.cli import main
+from sojourn.cli import command
 
-raise SystemExit(main())
+command()

@@ -59,10 +59,10 @@ def estimate(
     answer it. `params` are names that the question may use.
     """
     estimator = MonteCarlo() if estimator is None else estimator
-    for name, value, kind in (("model", model, Model), ("estimator", estimator, Estimator)):
-        if not isinstance(value, kind):
+    for name, given, kind in (("model", model, Model), ("estimator", estimator, Estimator)):
+        if not isinstance(given, kind):
             raise InputError(
-                f"{name}={value!r}: give an instance, such as sj.Poisson(rate=2) or sj.Exact()"
+                f"{name}={given!r}: give an instance, such as sj.Poisson(rate=2) or sj.Exact()"
             )
     with blame("seed", seed):
         seed = to_int(seed)
@@ -72,13 +72,19 @@ def estimate(
     for notice in model.notices:
         warnings.warn(notice, stacklevel=2)
     rows: dict[tuple[object, str | None], dict[str, Any]] = {}
-    for asked, answer in zip(questions, study.answer(estimator, questions, seed), strict=True):
+    # An object does not say which of its values a param went into, so they all stay out.
+    streams = type(model).__name__ if getattr(estimator, "common", ()) else None
+    answers = study.inquiry(estimator, questions, seed, streams).answers()
+    for asked, answer in zip(questions, answers, strict=True):
         if isinstance(answer, Unsupported):
-            raise answer
+            raise study.refusal(estimator, asked, answer)
         at = (
             int(asked.at) if isinstance(asked.at, float) and plain(asked.at).isdigit() else asked.at
         )
-        rows |= {(at, value): asdict(evidence.summary()) for value, evidence in answer.items()}
+        for value, evidence in answer.items():
+            summary = evidence.summary()
+            note = "; ".join(filter(None, [summary.note, estimator.remark(summary)]))
+            rows[at, value] = asdict(summary) | {"note": note}
     if list(rows) == [(None, None)]:
         return Estimate(**rows[None, None], question=question)
     import pandas as pd

@@ -24,7 +24,7 @@ def kernel(function: _Function) -> _Function:
     # numba notices edits to a kernel's own file but not to its callees. It names the cache
     # file after the function, so a digest in the name retires code built on older ones.
     function.__qualname__ += f"_{SHARED_DIGEST[:8]}"
-    return cast(_Function, numba.njit(cache=True, error_model="numpy")(function))
+    return cast(_Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
 
 
 def inline(function: _Function) -> _Function:

@@ -1,4 +1,4 @@
-"""The two ways in which Sojourn declines to give a number."""
+"""The ways in which Sojourn declines to give a number."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -15,6 +15,10 @@ class Unsupported(Exception):
 
 class Meaningless(Unsupported):
     """No route can answer, since the thing asked for does not exist."""
+
+
+class Stopped(RuntimeError):
+    """A run could not go on. What it had finished is stored, and running it again resumes it."""
 
 
 def suggest(word: object, choices: Iterable[str]) -> str:

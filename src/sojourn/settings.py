@@ -18,6 +18,7 @@ from sojourn.language.binding import formula, number
 from sojourn.language.parser import mentions
 from sojourn.language.scope import Params, as_float, plain
 from sojourn.language.tree import Expr, Number
+from sojourn.plugins import load_installed
 
 _params: ContextVar[Params] = ContextVar("params")
 
@@ -107,12 +108,17 @@ class Settings(BaseModel):
 
     group: ClassVar[str]
     kind: ClassVar[str]
+    rivals: ClassVar[tuple[set[str], ...]] = ()  # Sets of keys, of which one replaces the others.
     _kinds: ClassVar[dict[tuple[str, str], type["Settings"]]] = {}
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         if "kind" in vars(cls):
-            Settings._kinds[cls.group, cls.kind] = cls
+            cls.register()
+
+    @classmethod
+    def register(cls) -> None:
+        Settings._kinds[cls.group, cls.kind] = cls
 
     def __init__(self, /, **values: Any) -> None:
         try:
@@ -156,6 +162,7 @@ class Settings(BaseModel):
     @classmethod
     def kinds(cls) -> list[str]:
         cls._import()
+        load_installed()
         return sorted(kind for group, kind in cls._kinds if group == cls.group)
 
     @classmethod
@@ -163,6 +170,8 @@ class Settings(BaseModel):
         """The class of this group that has this `kind`, which is also the name of its file."""
         if (cls.group, str(kind)) not in cls._kinds:
             cls._import(only=str(kind))
+        if (cls.group, str(kind)) not in cls._kinds:
+            load_installed()
         found = cls._kinds.get((cls.group, str(kind)))
         if found is None or not issubclass(found, cls):
             raise InputError(f"{cls.group}.kind={kind}: no such kind; {suggest(kind, cls.kinds())}")

@@ -9,11 +9,11 @@ from omegaconf import OmegaConf
 from support import ROOT
 
 import sojourn as sj
-from sojourn.experiments.plans import make_plan
+from sojourn.experiments.planner import make_plan
 
 
 def configs(*overrides, file=None, ask=()):
-    return [entry.cell.config for entry in make_plan(file, overrides, ask).entries.values()]
+    return [json.loads(entry.config) for entry in make_plan(file, overrides, ask).entries.values()]
 
 
 def swept(key, *overrides, file=None):

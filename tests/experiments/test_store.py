@@ -39,7 +39,8 @@ def test_an_estimate_does_not_depend_on_what_else_was_swept(weather):
 
 
 @pytest.mark.parametrize(
-    ("override", "message"), [("params.q=0.3", "differs in params.q"), ("seeds.count=1", "seed 1")]
+    ("override", "message"),
+    [("params.q=0.3", "params.q is 0.2 there and 0.3 here"), ("seeds.count=1", "seed 1")],
 )
 def test_another_plan_is_refused_and_nothing_is_lost(weather, override, message):
     before = sj.run(weather, out="run")

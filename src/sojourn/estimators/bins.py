@@ -16,7 +16,8 @@ from sojourn.language.tree import Expr
 from sojourn.laws.law import Masses
 
 TAIL = 1e-10  # An unbounded law is listed until no more than this is left at either end.
-MAX_LISTED = 10_000
+MAX_LISTED, MAX_DRAWN = 10_000, 100_000
+_NOT_DISCRETE = "law() needs a discrete variable; ask for P(...) or quantile(...)"
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,14 +64,18 @@ class Bins:
         row = np.searchsorted(self.spans[:, 0], x, side="right") - 1
         return np.where(x <= self.spans[row, 1], row, -1) if len(self) else row
 
-    def including(self, x: Array) -> "Bins":
-        """With a row of its own for each of `x` that has none."""
-        strays = np.unique(x[self.locate(x) < 0])
-        if not len(strays):
+    def including(self, draws: Array) -> "Bins":
+        """With a row of its own for each draw that has none, unless they are plainly continuous."""
+        strays = np.unique(draws[self.locate(draws) < 0])
+        if len(strays) == len(draws) >= 100 and (strays % 1).any():
+            raise Unsupported(_NOT_DISCRETE)
+        return self.adding(strays)
+
+    def adding(self, values: Array) -> "Bins":
+        if not len(strays := values[self.locate(values) < 0]):
             return self
-        repeats = len(strays) < len(x) or len(x) < 100 or not (strays % 1).any()
-        if len(self) + len(strays) > 10 * MAX_LISTED or not repeats:
-            raise Unsupported("law() needs a discrete variable; ask for P(...) or quantile(...)")
+        if len(self) + len(strays) > MAX_DRAWN:
+            raise Unsupported(_NOT_DISCRETE)
         return Bins(np.union1d(self.values, strays), self.below, self.above)
 
     def labels(self, variable: Expr, signature: Signature) -> Iterable[str]:

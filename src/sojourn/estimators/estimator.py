@@ -1,11 +1,17 @@
 """What every estimator does: answer several questions about one model."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Annotated, Any, ClassVar, NamedTuple
+
+from pydantic import BeforeValidator
 
 from sojourn.errors import Unsupported
 from sojourn.estimators.bins import Bins
+from sojourn.estimators.blocks import Fold, Part
 from sojourn.language.questions import Question
 from sojourn.models.model import Model
 from sojourn.settings import Settings
@@ -41,29 +47,6 @@ class Traced(Answer):
         }
 
 
-class Curve:
-    """Follows an answer from independent draws, noting it whenever their number has doubled."""
-
-    def __init__(self) -> None:
-        self.points: list[Point] = []
-        self.n, self.cost = 0, 0.0
-
-    def _point(self, answer: Answer) -> Point:
-        summary = answer[None].summary() if None in answer else Summary()
-        return Point(self.n, float(self.cost), summary.estimate, summary.low, summary.high)
-
-    def note(self, n: int, cost: float, answer: Callable[[], Answer]) -> None:
-        self.n, self.cost = n, cost
-        if n >= 2 * (self.points[-1].n if self.points else 0):
-            found = attempt(answer)
-            self.points.append(self._point({} if isinstance(found, Unsupported) else found))
-
-    def traced(self, answer: Callable[[], Answer]) -> Answer:
-        if None not in (final := answer()):
-            return final
-        return Traced(final, [*(p for p in self.points if p.n < self.n), self._point(final)])
-
-
 Sink = Callable[[dict[str, Any]], None]
 """Takes some draws, as columns."""
 
@@ -76,17 +59,12 @@ UNDEFINED_DRAWS = (
 Report = Callable[[float], None]
 
 
-def part_of(report: Report, part: int, parts: int) -> Report:
-    """The report for one of several equal parts of the work."""
-    return lambda share: report((part + share) / parts)
-
-
 @dataclass(frozen=True)
 class Job:
     """What an estimator is given besides the questions.
 
     `key` picks the random streams. `bins` gives the rows of a law, so that every estimator and
-    seed lists the same ones. `report` is told what share of the work is done.
+    seed lists the same ones. Work that is not in blocks tells `report` what share of it is done.
     """
 
     model: Model
@@ -96,10 +74,70 @@ class Job:
     sink: Sink | None = None
 
 
+class Work(ABC):
+    """One simulation. Its blocks may be drawn in any order, and by any process."""
+
+    questions: Sequence[Question]
+
+    def count(self) -> int:
+        """The number of its blocks."""
+        return 0
+
+    def part(self, index: int) -> Part:
+        raise NotImplementedError
+
+    @abstractmethod
+    def answers(self, fold: Fold) -> Iterable[Answer | Unsupported]: ...
+
+    def extend(self, fold: Fold, blocks: float = math.inf, first: int = 0) -> Fold:
+        """Add to `fold`, which begins at block `first`, until it has so many `blocks` or all."""
+        while fold.done < blocks and not fold.finished:
+            fold.push(self.part(first + fold.done))
+        return fold
+
+
+@dataclass(frozen=True)
+class Whole(Work):
+    """Work that cannot be divided."""
+
+    questions: Sequence[Question]
+    run: Callable[[Sequence[Question]], Iterable[Answer | Unsupported]]
+
+    def answers(self, fold: Fold) -> Iterable[Answer | Unsupported]:
+        return self.run(self.questions)
+
+
+@dataclass(frozen=True)
+class Inquiry:
+    """The `works` that answer some questions. For each question, `routes` gives its work and how
+    it is put there, or why there is none."""
+
+    works: list[Work]
+    routes: list[tuple[int, Question] | Unsupported]
+
+    def folds(self) -> list[Fold]:
+        return [Fold(work.count()) for work in self.works]
+
+    def answers(self, folds: Sequence[Fold] | None = None) -> list[Answer | Unsupported]:
+        """Whatever `folds` lack is simulated first."""
+        found = [
+            dict(zip(work.questions, work.answers(work.extend(fold)), strict=True))
+            for work, fold in zip(self.works, folds or self.folds(), strict=True)
+        ]
+        return [r if isinstance(r, Unsupported) else found[r[0]][r[1]] for r in self.routes]
+
+
 class Estimator(Settings):
+    """Supplies `run`; or `works`, if it draws in blocks."""
+
     group: ClassVar[str] = "estimator"
     random: ClassVar[bool] = True
     runs_chains: ClassVar[bool] = False  # Whether it finds a long-run answer by the sampler.
+
+    @property
+    def lengthy(self) -> bool:
+        """Whether a run may take long with no pause, so that no other should wait behind it."""
+        return False
 
     def check(self, model: Model, question: Question) -> None:
         """Raise `Unsupported` if it is plain beforehand that this estimator cannot answer."""
@@ -108,26 +146,45 @@ class Estimator(Settings):
         """The answers to questions that have passed `check`, in order."""
         raise NotImplementedError
 
-    def answer(self, job: Job, questions: Sequence[Question]) -> list[Answer | Unsupported]:
-        """The answer to each question, or the reason why there is none."""
-        answers: dict[Question, Answer | Unsupported] = {}
+    def works(self, job: Job, questions: Sequence[Question]) -> list[Work]:
+        return [Whole(questions, partial(self.run, job))]
+
+    def remark(self, summary: Summary) -> str:
+        """What to add to the note on an answer."""
+        return ""
+
+    def inquiry(self, job: Job, questions: Sequence[Question]) -> Inquiry:
+        routes: dict[Question, tuple[int, Question] | Unsupported] = {}
         groups: dict[str, tuple[Model, dict[Question, Question]]] = {}
         for question in questions:
             try:
                 model, freed = job.model.conditioned(question)
                 self.check(model, freed)
             except Unsupported as reason:
-                answers[question] = reason
+                routes[question] = reason
             else:
                 name = "" if model is job.model else digest(model.identity())
                 groups.setdefault(name, (model, {}))[1][question] = freed
-        for k, (model, asked) in enumerate(groups.values()):
+        works: list[Work] = []
+        for model, asked in groups.values():
             bins = {freed: job.bins(question) for question, freed in asked.items()}
-            part = Job(
-                model, job.key, bins.__getitem__, part_of(job.report, k, len(groups)), job.sink
-            )
-            answers.update(zip(asked, self.run(part, list(asked.values())), strict=True))
-        return [answers[question] for question in questions]
+            places: dict[Question, int] = {}
+            for work in self.works(replace(job, model=model, bins=bins.__getitem__), list(bins)):
+                places |= dict.fromkeys(work.questions, len(works))
+                works.append(work)
+            routes |= {question: (places[freed], freed) for question, freed in asked.items()}
+        return Inquiry(works, [routes[question] for question in questions])
+
+
+def _to_names(value: object) -> list[str]:
+    names = value if isinstance(value, list | tuple) else [value]
+    return sorted({str(name) if "." in str(name) else f"params.{name}" for name in names})
+
+
+class Random(Estimator):
+    """Cells that differ only in the params or keys named in `common` share their streams."""
+
+    common: Annotated[tuple[str, ...], BeforeValidator(_to_names)] = ()
 
 
 def attempt(compute: Callable[..., Answer], *args: object) -> Answer | Unsupported:

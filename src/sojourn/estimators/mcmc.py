@@ -11,7 +11,7 @@ from pydantic import Field, PlainValidator
 
 from sojourn.errors import InputError, Unsupported
 from sojourn.estimators.averages import ACCEPTED, Averages
-from sojourn.estimators.estimator import Answer, Estimator, Job, attempt
+from sojourn.estimators.estimator import Answer, Job, Random, attempt
 from sojourn.estimators.smooth import check_smooth, inputs
 from sojourn.language.operators import apply, substitute
 from sojourn.language.questions import Question
@@ -35,7 +35,7 @@ def _to_burn_in(value: object) -> int | str | None:
     raise InputError("give a whole number of steps from 0 up, or auto")
 
 
-class MCMC(Estimator):
+class MCMC(Random):
     """Each of `chains` discards `burn_in` steps, by default a tenth of the `draws` it keeps.
 
     In continuous time a step is `spacing` long; by default about the mean time between jumps.
@@ -49,6 +49,13 @@ class MCMC(Estimator):
     burn_in: Annotated[int | Literal["auto"] | None, PlainValidator(_to_burn_in)] = None
     spacing: Annotated[Float, Field(gt=0)] | None = None
     save_draws: bool = False
+
+    @property
+    def lengthy(self) -> bool:
+        return (
+            self.chains * (self.draws + (self.burn_in if isinstance(self.burn_in, int) else 0))
+            > 1e6
+        )
 
     def check(self, model: Model, question: Question) -> None:
         if Fact("acceptance") in question.facts and not model.proposes:

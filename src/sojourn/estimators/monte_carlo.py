@@ -1,127 +1,143 @@
 """Monte Carlo: independent draws, in blocks whose streams depend only on the key."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from pydantic import Field
 
-from sojourn.errors import Unsupported
-from sojourn.estimators.estimator import Answer, Curve, Estimator, Job, attempt, part_of
+from sojourn.errors import InputError, Unsupported
+from sojourn.estimators.blocks import Part
+from sojourn.estimators.estimator import Answer, Job, Random, Work
+from sojourn.estimators.precision import ToPrecision
 from sojourn.estimators.readings import COST
-from sojourn.estimators.regeneration import regenerate
+from sojourn.estimators.regeneration import Cycles
+from sojourn.estimators.sampling import Sampling
 from sojourn.estimators.smooth import check_smooth
-from sojourn.estimators.tallies import MAX_KEPT, tally_for
+from sojourn.estimators.tallies import tally_for
 from sojourn.language.operators import lookup, substitute
 from sojourn.language.questions import Question
 from sojourn.language.tree import At, Expr, Hit, X, unknowns
 from sojourn.models.model import Model
 from sojourn.paths.simulation import Draws, check_watchable, simulate
-from sojourn.settings import Int
-from sojourn.streams.sfc64 import BLOCK, Streams
+from sojourn.settings import Float, Int
+from sojourn.statistics.evidence import Summary
+from sojourn.streams.sfc64 import Streams, stream_key
 
-Source = Callable[[Sequence[Expr], Streams], Mapping[Expr, Draws]]
+Paths = Annotated[Int, Field(ge=1, le=10**12)]
 
 
-class MonteCarlo(Estimator):
-    """`paths` independent draws, each of at most `max_steps` steps.
+class MonteCarlo(Random):
+    """`paths` independent draws, each of at most `max_steps` steps; or as many, up to `max_paths`,
+    as bring every standard error down to `precision`.
 
     A long-run question draws from a target directly, or from a chain's regeneration cycles.
     """
 
     kind: ClassVar[str] = "monte_carlo"
+    rivals: ClassVar[tuple[set[str], ...]] = ({"paths"}, {"precision", "max_paths"})
 
-    paths: Annotated[Int, Field(ge=1, le=10**12)] = 100_000
+    paths: Paths = 100_000
+    precision: Annotated[Float, Field(gt=0)] | None = None
+    max_paths: Paths = 10**9
     max_steps: Annotated[Int, Field(ge=1)] = 1_000_000
+
+    def model_post_init(self, _: Any) -> None:
+        if self.precision and "paths" in self.model_fields_set:
+            raise InputError("estimator: give either paths or precision; max_paths caps the latter")
+        if "max_paths" in self.model_fields_set and not self.precision:
+            raise InputError(
+                "estimator.max_paths: it caps estimator.precision; did you mean paths?"
+            )
 
     def check(self, model: Model, question: Question) -> None:
         if question.facts:
             raise Unsupported(f"{question.facts[0].name} is not a statistic of independent draws")
-        if question.kind == "quantile" and self.paths > MAX_KEPT:
-            raise Unsupported(
-                f"a quantile keeps its draws, so it allows at most {MAX_KEPT:,} paths"
-            )
         check_smooth(question)
         if not question.long_run:
             check_watchable(model, question)
         elif model.direct_sampler() is None:
             model.recurrence()
 
-    def run(self, job: Job, questions: Sequence[Question]) -> Iterator[Answer | Unsupported]:
-        long_run = [question for question in questions if question.long_run]
-        others = [question for question in questions if not question.long_run]
-        answers: dict[Question, Answer | Unsupported] = {}
-        parts = [
-            (part, how)
-            for part, how in ((others, self._on_paths), (long_run, self._long_run))
-            if part
-        ]
-        for k, (part, how) in enumerate(parts):
-            share = replace(job, report=part_of(job.report, k, len(parts)))
-            answers.update(zip(part, how(share, part), strict=True))
-        return (answers[question] for question in questions)
+    def works(self, job: Job, questions: Sequence[Question]) -> list[Work]:
+        works = []
+        if others := [question for question in questions if not question.long_run]:
+            works.append(self._work(_Paths, job, others))
+        if long_run := [question for question in questions if question.long_run]:
+            works.append(self._work(_long_run(job.model), job, long_run))
+        return works
 
-    def _blocks(self, job: Job) -> Iterator[Streams]:
-        for index, first in enumerate(range(0, self.paths, BLOCK)):
-            job.report(first / self.paths)
-            yield Streams.block(job.key, index, min(BLOCK, self.paths - first))
+    def _work(self, method: type[Sampling], job: Job, questions: Sequence[Question]) -> Work:
+        if self.precision is None:
+            return method(job, questions, self.paths, self.max_steps)
+        apart = replace(job, key=stream_key(job.key, "precision"))
+        work, pilot = (method(j, questions, self.max_paths, self.max_steps) for j in (job, apart))
+        return ToPrecision(work, pilot, self.precision)
 
-    def _on_paths(self, job: Job, questions: Sequence[Question]) -> list[Answer | Unsupported]:
-        return self._tally(
-            job,
-            questions,
-            lambda exprs, streams: simulate(job.model, exprs, streams, self.max_steps),
-        )
+    def remark(self, summary: Summary) -> str:
+        if self.precision and (summary.stderr or 0.0) > self.precision:
+            return f"the standard error is above the precision of {self.precision:g}" + (
+                "; raise estimator.max_paths" * ((summary.stderr or 0.0) > 1.2 * self.precision)
+            )
+        return ""
 
-    def _long_run(self, job: Job, questions: Sequence[Question]) -> list[Answer | Unsupported]:
-        model = job.model
-        if sample := model.direct_sampler():
 
-            def direct(exprs: Sequence[Expr], streams: Streams) -> dict[Expr, Draws]:
-                state, n = sample(streams), len(streams)
-                values = {expr: np.full(n, model.read(expr, state), float) for expr in exprs}
-                values[COST] = state.get("evaluations", np.ones(n))
-                return {expr: Draws(x, x, np.zeros(n, bool)) for expr, x in values.items()}
+class _Paths(Sampling):
+    def __init__(self, job: Job, questions: Sequence[Question], paths: int, max_steps: int) -> None:
+        super().__init__(job, questions, paths, max_steps)
+        self.tallies = [tally_for(job, question) for question in questions]
+        self.going = list(self.tallies)
 
-            return self._tally(job, questions, direct)
-        recurrence = model.recurrence()
-        if not recurrence.absorbing.all():
-            return regenerate(job, questions, recurrence, lambda: self._blocks(job), self.max_steps)
-        end = Hit(lookup(X, dict.fromkeys(recurrence.anchors, 1.0)))
+    def source(self, exprs: Sequence[Expr], streams: Streams) -> Mapping[Expr, Draws]:
+        return simulate(self.job.model, exprs, streams, self.max_steps)
 
-        def absorbed(exprs: Sequence[Expr], streams: Streams) -> dict[Expr, Draws]:
-            finals = {
-                x: substitute(x, {name: At(name, end) for name in unknowns(x)}) for x in exprs
-            }
-            draws = simulate(model, list(finals.values()), streams, self.max_steps)
-            return {expr: draws[final] for expr, final in finals.items()}
-
-        return self._tally(job, questions, absorbed)
-
-    def _tally(
-        self, job: Job, questions: Sequence[Question], source: Source
-    ) -> list[Answer | Unsupported]:
-        tallies = [tally_for(job, question) for question in questions]
-        refusals, going = {}, list(tallies)
-        curves, paths, cost = {tally: Curve() for tally in tallies}, 0, 0.0
-        for index, streams in enumerate(self._blocks(job)):
-            size, wanted = len(streams), dict.fromkeys(x for tally in going for x in tally.inputs)
+    def draw(self, streams: Streams, first: bool) -> Part:
+        n, wanted = len(streams), dict.fromkeys(x for tally in self.going for x in tally.inputs)
+        try:
+            block = self.source(list(wanted), streams)
+        except Unsupported as reason:
+            return Part(n, n, [str(reason)] * len(self.tallies), halted=True)
+        sums, going = {}, []
+        for tally in self.going:
             try:
-                block = source(list(wanted), streams)
+                sums[tally] = tally.sums(block)
+                # More paths cannot rescue an answer of which so much is cut off.
+                if not (first and tally.censored(block).mean() > 0.01):
+                    going.append(tally)
             except Unsupported as reason:
-                return [reason] * len(questions)
-            paths, cost = paths + size, cost + (block[COST].low.sum() if COST in block else size)
-            for tally in list(going):
-                try:
-                    tally.add(block)
-                    curves[tally].note(paths, cost, tally.answer)
-                    # More paths cannot rescue an answer of which so much is cut off.
-                    if index == 0 and tally.censored(block).mean() > 0.01:
-                        going.remove(tally)
-                except Unsupported as reason:
-                    refusals[tally] = reason
-                    going.remove(tally)
-            if not going:
-                break
-        return [refusals.get(t) or attempt(curves[t].traced, t.answer) for t in tallies]
+                sums[tally] = str(reason)
+        if first:
+            self.going = going
+        cost = float(block[COST].low.sum()) if COST in block else n
+        return Part(n, cost, [sums.get(tally) for tally in self.tallies], halted=not going)
+
+    def conclude(self, k: int, sums: Any) -> Answer:
+        return self.tallies[k].answer(sums)
+
+
+class _Direct(_Paths):
+    def source(self, exprs: Sequence[Expr], streams: Streams) -> Mapping[Expr, Draws]:
+        model, n = self.job.model, len(streams)
+        sample = model.direct_sampler()
+        assert sample is not None
+        state = sample(streams)
+        values = {expr: np.full(n, model.read(expr, state), float) for expr in exprs}
+        values[COST] = state.get("evaluations", np.ones(n))
+        return {expr: Draws(x, x, np.zeros(n, bool)) for expr, x in values.items()}
+
+
+class _Absorbed(_Paths):
+    """The long run of a chain that is sure to be absorbed is the state in which that happens."""
+
+    def source(self, exprs: Sequence[Expr], streams: Streams) -> Mapping[Expr, Draws]:
+        end = Hit(lookup(X, dict.fromkeys(self.job.model.recurrence().anchors, 1.0)))
+        finals = {x: substitute(x, {name: At(name, end) for name in unknowns(x)}) for x in exprs}
+        draws = super().source(list(finals.values()), streams)
+        return {expr: draws[final] for expr, final in finals.items()}
+
+
+def _long_run(model: Model) -> type[Sampling]:
+    if model.direct_sampler():
+        return _Direct
+    return _Absorbed if model.recurrence().absorbing.all() else Cycles

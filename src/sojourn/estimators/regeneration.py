@@ -5,23 +5,23 @@ horizon and no burn-in. If the chain may end in several closed classes, a draw i
 of them and then a cycle there.
 """
 
-import math
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
-from functools import reduce
+from collections.abc import Sequence
+from functools import cached_property, reduce
 from operator import add
+from typing import Any
 
 import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.errors import Unsupported
-from sojourn.estimators.estimator import UNDEFINED_DRAWS, Answer, Curve, Job, attempt
+from sojourn.estimators.blocks import Part
+from sojourn.estimators.estimator import UNDEFINED_DRAWS, Answer, Job
+from sojourn.estimators.sampling import Sampling
 from sojourn.estimators.smooth import Smooth, inputs
 from sojourn.language.operators import multiply
 from sojourn.language.questions import Question
 from sojourn.language.tree import Number, X
-from sojourn.models.model import Model, Recurrence
+from sojourn.models.model import Model
 from sojourn.paths.walker import View, Walker
 from sojourn.statistics.evidence import Evidence
 from sojourn.statistics.means import Mean, Ratio
@@ -47,7 +47,7 @@ def _busiest(model: Model, anchors: Array, key: int, max_steps: int) -> Array:
 
 
 class _Sums:
-    """What one question adds up over a cycle, and the moments of those sums in each class."""
+    """What one question adds up over a cycle, and the answer from such sums."""
 
     def __init__(self, job: Job, question: Question) -> None:
         self.job, self.question, self.statistic = job, question, question.statistics[0]
@@ -55,9 +55,10 @@ class _Sums:
         self.smooth, self.bins = Smooth(question), job.bins(question)
         if self.listed and not 0 < len(self.bins) <= MAX_ROWS:
             raise Unsupported(f"cycles give a law only over at most {MAX_ROWS:,} known values")
-        self.moments: dict[tuple[int, int], list[Moments]] = defaultdict(list)
-        self.sums = np.empty((0, 0))
-        self.least, self.most = math.inf, -math.inf
+        self.begin_block()
+
+    def begin_block(self) -> None:
+        self.sums, self.negative, self.positive = np.empty((0, 0)), 0, 0
 
     def add_tile(self, view: View, weights: Array, ids: Array, paths: int) -> None:
         values = {x: view.read(x)[:-1] for x in self.smooth.inputs}
@@ -73,12 +74,12 @@ class _Sums:
         if not self.sums.size:
             self.sums = np.zeros((len(gains), paths))
         self.sums[:, ids] += gains
-        self.least, self.most = (
-            min(self.least, features[1].min()),
-            max(self.most, features[1].max()),
-        )
+        self.negative += int((features[1] < 0).any())
+        self.positive += int((features[1] > 0).any())
 
-    def end_block(self, lengths: Array, classes: Array) -> None:
+    def end_block(self, lengths: Array, classes: Array) -> list[Any]:
+        """The moments of each row by class; and whether values of either sign were seen."""
+        self.smooth.fix_centres()
         groups = [self.sums]
         if self.listed:
             rows = (
@@ -86,14 +87,12 @@ class _Sums:
             )
             given = np.cumsum(self.sums, axis=0)[-1]
             groups = [np.array([given, row]) for row in rows]
-        for number in np.unique(classes):
-            paths = classes == number
-            for k, sums in enumerate(groups):
-                known = self.moments[k, number]
-                known[:] = [
-                    reduce(add, known, Moments.of(np.vstack([sums[:, paths], lengths[paths]])))
-                ]
-        self.sums = np.empty((0, 0))
+        members = {str(number): classes == number for number in np.unique(classes)}
+        moments = [
+            {k: Moments.of(np.vstack([sums[:, ids], lengths[ids]])) for k, ids in members.items()}
+            for sums in groups
+        ]
+        return [moments, self.negative, self.positive]
 
     def _merged(self, classes: list[Moments]) -> Moments:
         """Moments whose means are in the proportions of the long-run averages."""
@@ -109,17 +108,14 @@ class _Sums:
             parts.append(moments.project(keep / length, averages))
         return reduce(add, parts)
 
-    def answer(self) -> Answer:
-        groups = defaultdict(list)
-        for (k, _), (moments,) in sorted(self.moments.items()):
-            groups[k].append(moments)
-        merged = [self._merged(classes) for classes in groups.values()]
+    def answer(self, rows: list[dict[str, Moments]], negative: int, positive: int) -> Answer:
+        merged = [self._merged([row[k] for k in sorted(row)]) for row in rows]
         if not all(np.isfinite(moments.mean).all() for moments in merged):
             raise Unsupported(UNDEFINED_DRAWS)
         kind, swap = self.question.kind, np.eye(2)[::-1]
         if kind not in ("P", "E", "law", "quantile"):
             return {None: self.smooth.evidence(merged[0])}
-        signed = bool(self.least < 0 < self.most)
+        signed = bool(negative and positive)
         ratios: list[Evidence] = [
             Ratio.of(m.project(swap, m.mean[::-1]), kind != "E", signed) for m in merged
         ]
@@ -133,57 +129,67 @@ class _Sums:
         return {None: ratios[0]}
 
 
-def regenerate(
-    job: Job,
-    questions: Sequence[Question],
-    recurrence: Recurrence,
-    blocks: Callable[[], Iterator[Streams]],
-    max_steps: int,
-) -> list[Answer | Unsupported]:
-    model, anchors, cyclic = job.model, recurrence.anchors.copy(), ~recurrence.absorbing
-    anchors[cyclic] = _busiest(model, anchors[cyclic], job.key, max_steps)
-    plans: dict[Question, _Sums] = {}
-    refusals: dict[Question, Unsupported] = {}
-    for question in questions:
-        try:
-            plans[question] = _Sums(job, question)
-        except Unsupported as reason:
-            refusals[question] = reason
-    censored = cycles = steps = 0
-    curves = {question: Curve() for question in plans}
-    for streams in blocks() if plans else ():
-        n = len(streams)
+class Cycles(Sampling):
+    def __init__(self, job: Job, questions: Sequence[Question], paths: int, max_steps: int) -> None:
+        super().__init__(job, questions, paths, max_steps)
+        self.recurrence = job.model.recurrence()
+        self.plans: dict[int, _Sums] = {}
+        self.refusals: list[Any] = [None] * len(questions)
+        for k, question in enumerate(questions):
+            try:
+                self.plans[k] = _Sums(job, question)
+            except Unsupported as reason:
+                self.refusals[k] = str(reason)
+
+    @cached_property
+    def anchors(self) -> Array:
+        anchors, cyclic = self.recurrence.anchors.copy(), ~self.recurrence.absorbing
+        anchors[cyclic] = _busiest(self.job.model, anchors[cyclic], self.job.key, self.max_steps)
+        return anchors
+
+    def _walk(self, streams: Streams) -> tuple[Array, Array, int, int]:
+        """The length and the class of each cycle; the steps taken in them; the number cut off."""
+        model, anchors, n = self.job.model, self.anchors, len(streams)
         state = model.placed(np.repeat(anchors, n)) if len(anchors) == 1 else model.begin(streams)
         walker, visits = Walker(model, streams, state), np.zeros(n, int)
-        lengths, classes = np.zeros(n), np.zeros(n, int)
+        lengths, classes, steps, censored = np.zeros(n), np.zeros(n, int), 0, 0
         while len(ids := walker.ids):
-            view = walker.advance(max_steps)
+            view = walker.advance(self.max_steps)
             x = view.read(X)
             counts = visits[ids] + np.cumsum(np.isin(x[:-1], anchors), axis=0)
             with np.errstate(invalid="ignore"):  # Any stay in an absorbing state is a cycle.
-                weights = np.where(
-                    counts == 1, np.nan_to_num(np.diff(view.t, axis=0), posinf=1.0), 0.0
-                )
-            for plan in plans.values():
+                stays = np.nan_to_num(np.diff(view.t, axis=0), posinf=1.0)
+            weights = np.where(counts == 1, stays, 0.0)
+            for plan in self.plans.values():
                 plan.add_tile(view, weights, ids, n)
             steps += int((counts == 1).sum())
             lengths[ids] += weights.sum(axis=0)
-            visits[ids], classes[ids] = counts[-1], recurrence.locate(x[-1])
-            unfinished, spent = counts[-1] < 2, walker.spent(max_steps)
+            visits[ids], classes[ids] = counts[-1], self.recurrence.locate(x[-1])
+            unfinished, spent = counts[-1] < 2, walker.spent(self.max_steps)
             censored += int((unfinished & spent).sum())
             walker.keep(np.flatnonzero(unfinished & ~spent))
-        cycles += n
-        if censored:
-            break
+        return lengths, classes, steps, censored
+
+    def draw(self, streams: Streams, first: bool) -> Part:
+        n, sums = len(streams), list(self.refusals)
+        if not self.plans:
+            return Part(n, 0, sums, halted=True)
+        for plan in self.plans.values():
+            plan.begin_block()
+        lengths, classes, steps, censored = self._walk(streams)
         # Absorbing states go together, as their cycles are all alike but for their values.
-        alike = recurrence.absorbing[classes]
-        for question, plan in plans.items():
-            plan.sums[:, alike] /= lengths[alike]
-            plan.end_block(np.where(alike, 1.0, lengths), np.where(alike, -1, classes))
-            curves[question].note(cycles, steps, plan.answer)
-    cut_off: Answer = {None: replace(Mean(cycles, 0.0, 0.0, 0.0, "linearised"), censored=censored)}
-    return [
-        refusals.get(question)
-        or (cut_off if censored else attempt(curves[question].traced, plans[question].answer))
-        for question in questions
-    ]
+        alike = self.recurrence.absorbing[classes]
+        for k, plan in self.plans.items():
+            sums[k] = [n, censored, None]
+            if not censored:
+                plan.sums[:, alike] /= lengths[alike]
+                sums[k][2] = plan.end_block(
+                    np.where(alike, 1.0, lengths), np.where(alike, -1, classes)
+                )
+        return Part(n, steps, sums, halted=censored > 0)
+
+    def conclude(self, k: int, sums: Any) -> Answer:
+        n, censored, moments = sums
+        if censored:
+            return {None: Mean(n, 0.0, 0.0, 0.0, "linearised", censored=censored)}
+        return self.plans[k].answer(*moments)

@@ -72,6 +72,10 @@ class Smooth:
             ]
         return features
 
+    def fix_centres(self) -> None:
+        """From now on the features depend on no draws but their own."""
+        self._centres = dict.fromkeys(self.inputs, 0.0) | self._centres
+
     def linear_part(self, gradient: Array) -> Expr:
         """The sum of the features times `gradient`, as an expression."""
         features = []

@@ -6,7 +6,16 @@ from functools import cache
 
 from sojourn.errors import Meaningless, Unsupported
 from sojourn.estimators.bins import NO_BINS, Bins
-from sojourn.estimators.estimator import Answer, Estimator, Job, Sink, attempt
+from sojourn.estimators.estimator import (
+    Answer,
+    Estimator,
+    Inquiry,
+    Job,
+    Report,
+    Sink,
+    Whole,
+    attempt,
+)
 from sojourn.estimators.exact import Solver
 from sojourn.language.questions import Question, ask
 from sojourn.language.scope import Params
@@ -54,27 +63,26 @@ class Study:
                 return self._solver.law(question)[0]
         return NO_BINS
 
-    def answer(
+    def inquiry(
         self,
         estimator: Estimator,
         questions: Sequence[Question],
         seed: int | None,
-        report: Callable[[float], None] = lambda share: None,
+        streams: object = None,
+        report: Report = lambda share: None,
         sink: Sink | None = None,
-    ) -> list[Answer | Unsupported]:
-        """Each answer; or why there is none, and which other estimators have one."""
-        if estimator.random:
-            # The estimator's settings stay out, so that a longer run extends a shorter one.
-            key = stream_key(seed, self.identity, estimator.kind)
-            answers = estimator.answer(Job(self.process, key, self._bins, report, sink), questions)
-        else:
-            answers = [self.exact(question) for question in questions]
-        return [
-            Unsupported(f"{answer}{self._alternatives(estimator, question)}")
-            if isinstance(answer, Unsupported)
-            else answer
-            for question, answer in zip(questions, answers, strict=True)
-        ]
+    ) -> Inquiry:
+        """The random streams go by the model and its params, unless by `streams`."""
+        if not estimator.random:
+            exact = Whole(questions, lambda asked: map(self.exact, asked))
+            return Inquiry([exact], [(0, question) for question in questions])
+        # The estimator's settings stay out, so that a longer run extends a shorter one.
+        key = stream_key(seed, streams or self.identity, estimator.kind)
+        return estimator.inquiry(Job(self.process, key, self._bins, report, sink), questions)
+
+    def refusal(self, failed: Estimator, question: Question, reason: Unsupported) -> Unsupported:
+        """The `reason`, with the other estimators that have an answer."""
+        return Unsupported(f"{reason}{self._alternatives(failed, question)}")
 
     def _alternatives(self, failed: Estimator, question: Question) -> str:
         if isinstance(self.exact(question), Meaningless):

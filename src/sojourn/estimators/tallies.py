@@ -1,14 +1,16 @@
-"""Tallies gather independent draws, a block at a time, into the evidence for one question."""
+"""For one question: what a block of independent draws adds up to, and the evidence in such sums."""
 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.errors import Unsupported
+from sojourn.estimators.bins import MAX_DRAWN
 from sojourn.estimators.estimator import UNDEFINED_DRAWS, Answer, Job
 from sojourn.estimators.smooth import Smooth, inputs
 from sojourn.estimators.tails import finite_order
@@ -16,12 +18,11 @@ from sojourn.language.questions import Question
 from sojourn.language.tree import Expr, Number
 from sojourn.paths.simulation import Draws
 from sojourn.statistics.counts import Count
+from sojourn.statistics.histograms import Histogram, Window
 from sojourn.statistics.means import Mean
 from sojourn.statistics.moments import Moments
 from sojourn.statistics.quantiles import Quantile
-
-MAX_KEPT = 100_000_000
-_EMPTY = Mean(0, 0.0, 0.0, 0.0)
+from sojourn.statistics.records import Record
 
 
 class Tally(ABC):
@@ -30,10 +31,10 @@ class Tally(ABC):
         self.inputs = list(dict.fromkeys(x for each in question.statistics for x in inputs(each)))
 
     @abstractmethod
-    def add(self, block: Mapping[Expr, Draws]) -> None: ...
+    def sums(self, block: Mapping[Expr, Draws]) -> Any: ...
 
     @abstractmethod
-    def answer(self) -> Answer: ...
+    def answer(self, sums: Any) -> Answer: ...
 
     @property
     def order(self) -> float:
@@ -55,14 +56,12 @@ class Tally(ABC):
 
 
 class _Probability(Tally):
-    count = Count(0, 0)
-
-    def add(self, block: Mapping[Expr, Draws]) -> None:
+    def sums(self, block: Mapping[Expr, Draws]) -> Count:
         (low,), _, censored = self.met(block)
-        self.count += Count(int((low == 1).sum()), len(low), int(censored.sum()))
+        return Count(int((low == 1).sum()), len(low), int(censored.sum()))
 
-    def answer(self) -> Answer:
-        return {None: self.count}
+    def answer(self, sums: Count) -> Answer:
+        return {None: sums}
 
 
 def _summed(values: Array, censored: int) -> Mean:
@@ -74,100 +73,93 @@ def _summed(values: Array, censored: int) -> Mean:
 
 
 class _Mean(Tally):
-    mean, least, most = _EMPTY, math.inf, -math.inf
-
-    def add(self, block: Mapping[Expr, Draws]) -> None:
+    def sums(self, block: Mapping[Expr, Draws]) -> list[Any]:
         (low,), _, censored = self.met(block)
-        self.mean += _summed(low, int(censored.sum()))
-        self.least, self.most = low.min(initial=self.least), low.max(initial=self.most)
+        return [_summed(low, int(censored.sum())), int((low < 0).any()), int((low > 0).any())]
 
-    def answer(self) -> Answer:
-        return {None: replace(self.mean, signed=bool(self.least < 0 < self.most), order=self.order)}
+    def answer(self, sums: list[Any]) -> Answer:
+        mean, negative, positive = sums
+        return {None: replace(mean, signed=bool(negative and positive), order=self.order)}
+
+
+@dataclass(frozen=True)
+class Pairs(Record):
+    """(u1 - u2)(v1 - v2) / 2 has the covariance as its mean. A `spare` draw awaits its partner."""
+
+    mean: Mean
+    spare: Array
+
+    @classmethod
+    @np.errstate(invalid="ignore", over="ignore")
+    def of(cls, draws: Array, censored: int = 0) -> "Pairs":
+        even = draws.shape[1] // 2 * 2
+        differences = draws[:, :even:2] - draws[:, 1:even:2]
+        return cls(_summed(differences[0] * differences[-1] / 2, censored), draws[:, even:].copy())
+
+    def __add__(self, other: "Pairs") -> "Pairs":
+        spares = Pairs.of(np.hstack([self.spare, other.spare]))
+        return Pairs(self.mean + other.mean + spares.mean, spares.spare)
 
 
 class _Pairs(Tally):
-    """(u1 - u2)(v1 - v2) / 2 has the covariance as its mean, whatever the law."""
-
-    mean = _EMPTY
-    spare: Array | None = None
-
-    def add(self, block: Mapping[Expr, Draws]) -> None:
+    def sums(self, block: Mapping[Expr, Draws]) -> Pairs:
         draws, _, censored = self.met(block)
-        draws = draws[:, ~censored]
-        draws = draws if self.spare is None else np.hstack([self.spare, draws])
-        even = draws.shape[1] // 2 * 2
-        with np.errstate(invalid="ignore", over="ignore"):
-            differences = draws[:, :even:2] - draws[:, 1:even:2]
-            self.mean += _summed(differences[0] * differences[-1] / 2, int(censored.sum()))
-        self.spare = draws[:, even:]
+        return Pairs.of(draws[:, ~censored], int(censored.sum()))
 
-    def answer(self) -> Answer:
+    def answer(self, sums: Pairs) -> Answer:
         kind = self.statistic.kind
-        mean = replace(self.mean, signed=kind == "Cov", order=self.order)
+        mean = replace(sums.mean, signed=kind == "Cov", order=self.order)
         return {None: replace(mean, form="root" if kind == "SD" else "pairs")}
 
 
 class _Quantile(Tally):
-    def __init__(self, job: Job, question: Question) -> None:
-        super().__init__(job, question)
-        self.blocks: list[Array] = []
-
-    def add(self, block: Mapping[Expr, Draws]) -> None:
-        self.blocks.append(np.vstack(self.met(block)[:2]))
-
-    def answer(self) -> Answer:
-        level = self.statistic.args[1]
+    def sums(self, block: Mapping[Expr, Draws]) -> Window:
+        ((low,), (high,), _), level = self.met(block), self.statistic.args[1]
         assert isinstance(level, Number)
-        return {None: Quantile.of(level.value, *np.hstack(self.blocks))}
+        return Window.of(level.value, low, high)
+
+    def answer(self, sums: Window) -> Answer:
+        return {None: Quantile.of(sums)}
 
 
 class _Law(Tally):
-    def __init__(self, job: Job, question: Question) -> None:
-        super().__init__(job, question)
-        self.bins = job.bins(question)
-        self.counts = np.zeros(len(self.bins), int)
-        self.floors: list[float] = []  # What each censored draw is at least.
-
-    def add(self, block: Mapping[Expr, Draws]) -> None:
+    def sums(self, block: Mapping[Expr, Draws]) -> list[Histogram]:
+        """The draws, each as the first value of its row; and what each censored one is at least."""
         (low,), _, censored = self.met(block)
-        values, old = low[~censored], self.bins
-        self.bins = old.including(values)
-        if self.bins is not old:
-            self.counts = np.bincount(
-                self.bins.locate(old.spans[:, 0]), self.counts, len(self.bins)
-            ).astype(int)
-        self.counts += np.bincount(self.bins.locate(values), minlength=len(self.bins))
-        self.floors += low[censored].tolist()
+        bins = self.job.bins(self.question).including(values := low[~censored])
+        firsts = bins.spans[bins.locate(values), 0]
+        return [Histogram.of(firsts, MAX_DRAWN + 1), Histogram.of(low[censored])]
 
-    def answer(self) -> Answer:
-        n = int(self.counts.sum()) + len(self.floors)
-        doubts = np.searchsorted(np.sort(self.floors), self.bins.spans[:, 1], side="right")
-        labels = self.bins.labels(self.statistic.args[0], self.job.model.signature)
-        rows = zip(labels, self.counts.tolist(), doubts.tolist(), strict=True)
+    def answer(self, sums: list[Histogram]) -> Answer:
+        drawn, floors = sums
+        bins, n = self.job.bins(self.question).adding(drawn.values), drawn.n + floors.n
+        counts = np.bincount(bins.locate(drawn.values), drawn.counts, len(bins)).astype(int)
+        doubts = floors.up_to(bins.spans[:, 1])
+        labels = bins.labels(self.statistic.args[0], self.job.model.signature)
+        rows = zip(labels, counts.tolist(), doubts.tolist(), strict=True)
         answer: Answer = {label: Count(hits, n, doubt) for label, hits, doubt in rows}
-        if len(self.floors) and not doubts.any():
-            answer["undecided"] = Count(0, n, len(self.floors))
+        if floors.n and not doubts.any():
+            answer["undecided"] = Count(0, n, floors.n)
         return answer or {None: Count(0, 0)}
 
 
 class _Smooth(Tally):
     def __init__(self, job: Job, question: Question) -> None:
         super().__init__(job, question)
-        self.smooth, self.cut_off = Smooth(question), 0
-        self.moments = Moments.of(np.empty((0, 0)))
+        self.smooth = Smooth(question)
 
-    def add(self, block: Mapping[Expr, Draws]) -> None:
-        self.cut_off += int(self.censored(block).sum())
+    def sums(self, block: Mapping[Expr, Draws]) -> list[Any]:
+        cut_off = int(self.censored(block).sum())
         with np.errstate(invalid="ignore", over="ignore"):
             features = self.smooth.features({x: block[x].low for x in self.inputs})
-        self.moments += Moments.of(np.array(features))
+        self.smooth.fix_centres()
+        return [Moments.of(np.array(features)), cut_off]
 
-    def answer(self) -> Answer:
-        if self.cut_off:
-            return {
-                None: replace(_EMPTY, n=self.moments.n, form="linearised", censored=self.cut_off)
-            }
-        return {None: replace(self.smooth.evidence(self.moments), order=self.order)}
+    def answer(self, sums: list[Any]) -> Answer:
+        moments, cut_off = sums
+        if cut_off:
+            return {None: Mean(moments.n, 0.0, 0.0, 0.0, "linearised", censored=cut_off)}
+        return {None: replace(self.smooth.evidence(moments), order=self.order)}
 
 
 def tally_for(job: Job, question: Question) -> Tally:

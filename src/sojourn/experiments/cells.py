@@ -1,12 +1,13 @@
 """A cell: one model, estimator, sampler and list of questions, with every value fixed."""
 
+import copy
 import json
 import math
 import re
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,11 +23,13 @@ from sojourn.language.scope import Params, is_plain_number
 from sojourn.language.tree import Number
 from sojourn.models.model import Model
 from sojourn.models.target import Target
+from sojourn.plugins import fingerprint, is_built_in
 from sojourn.samplers.sampler import Sampler
 from sojourn.settings import Settings, using
 from sojourn.statistics.evidence import Truth
 from sojourn.streams.sfc64 import digest
 
+KEPT = 4
 AGREEMENT = 1e-9  # How closely, relative to their size, two computed values must agree.
 
 
@@ -44,6 +47,7 @@ class Cell:
     study: Study
     estimator: Estimator
     questions: list[tuple[str, Question]]
+    streams: str | None  # What picks its random streams, if not the model and the params.
 
     def expected(self, name: str, question: Question, value: str | None) -> Truth | None:
         """The user's own formula for one row, if there is one."""
@@ -86,12 +90,21 @@ class CellBuilder:
 
     def __init__(self, locate: Callable[[str], Path]) -> None:
         self.locate = locate
-        self._made: dict[str, Any] = {}
+        self._made: dict[str, dict[str, Any]] = defaultdict(dict)
 
-    def _once(self, key: object, make: Callable[[], Any]) -> Any:
-        if (text := digest(key)) not in self._made:
-            self._made[text] = make()
-        return self._made[text]
+    def reading(self, locate: Callable[[str], Path]) -> "CellBuilder":
+        """The same, finding its files elsewhere."""
+        other = copy.copy(self)
+        other.locate = locate
+        return other
+
+    def _once(self, shelf: str, key: object, make: Callable[[], Any]) -> Any:
+        """Only the last few are kept, as a model may take gigabytes and a sweep may have many."""
+        made, text = self._made[shelf], json.dumps(key)
+        made[text] = found = made.pop(text) if text in made else make()
+        if len(made) > KEPT:
+            del made[next(iter(made))]
+        return found
 
     def settings(self, group: str, block: dict[str, Any], params: Params) -> Any:
         def make() -> Settings:
@@ -105,9 +118,8 @@ class CellBuilder:
             with using(params):
                 return kind(**values)
 
-        # Mappings are listed, since the order of their keys may matter and a digest sorts them.
-        used = {name: params[name] for name in mentions(block) & params.keys()}
-        return self._once([group, json.dumps(block), used], make)
+        used = {name: params[name] for name in sorted(mentions(block) & params.keys())}
+        return self._once(group, [block, used], make)
 
     def build(self, config: dict[str, Any]) -> Cell:
         params = params_of(config)
@@ -118,28 +130,51 @@ class CellBuilder:
         }
         model, estimator = settings["model"], settings["estimator"]
         sampler: Sampler | None = settings.get("sampler") if isinstance(model, Target) else None
-        study = self._once([id(model), id(sampler), params], lambda: Study(model, params, sampler))
-        questions = []
-        for name, text in config["ask"].items():
-            with blame(f"ask.{name}" if name != text else "ask", text):
-                if not isinstance(text, str):
-                    raise InputError(
-                        "a question is text such as P(X(1) == 0); quote one that has `: ` or `,`"
-                    )
-                asked = self._once([id(study), text], partial(study.ask, text))
-                questions += [(name, question) for question in asked]
+        subject = [config["model"], config.get("sampler"), params]
+        study = self._once("study", subject, lambda: Study(model, params, sampler))
+        questions = self._once(
+            "ask", [subject, config["ask"]], lambda: _asked(study, config["ask"])
+        )
         for name in config["expect"].keys() - config["ask"].keys():
             raise InputError(
                 f"expect.{name}: nothing under ask has that name; {suggest(name, config['ask'])}"
             )
-        identity = digest([study.identity, estimator.identity(), config["ask"]])
-        cell = Cell(identity[:16], config, settings, study, estimator, questions)
+        streams = _common(config, estimator)
+        code = [fingerprint(kind) for kind in map(type, settings.values()) if not is_built_in(kind)]
+        identity = digest([study.identity, estimator.identity(), config["ask"], streams, code])
+        cell = Cell(identity[:16], config, settings, study, estimator, questions, streams)
         for name, question in questions:
             labels = study.process.signature.labels
             cell.expected(
                 name, question, _some_value(question, labels) if question.kind == "law" else None
             )
         return cell
+
+
+def _asked(study: Study, ask: dict[str, Any]) -> list[tuple[str, Question]]:
+    questions = []
+    for name, text in ask.items():
+        with blame(f"ask.{name}" if name != text else "ask", text):
+            if not isinstance(text, str):
+                raise InputError(
+                    "a question is text such as P(X(1) == 0); quote one that has `: ` or `,`"
+                )
+            questions += [(name, question) for question in study.ask(text)]
+    return questions
+
+
+def _common(config: dict[str, Any], estimator: Estimator) -> str | None:
+    """For common random numbers: the cell as it is written, less the keys that may vary."""
+    if not (common := getattr(estimator, "common", ())):
+        return None
+    written = {
+        f"{section}.{key}": value
+        for section in ("params", "data", "model", "sampler")
+        for key, value in config.get(section, {}).items()
+    }
+    for key in set(common) - written.keys():
+        raise InputError(f"estimator.common: the cell sets no {key}; {suggest(key, written)}")
+    return digest({key: value for key, value in written.items() if key not in common})
 
 
 def _some_value(question: Question, labels: tuple[str, ...] | None) -> str:

@@ -1,15 +1,19 @@
 """The commands, for use from Python."""
 
+import json
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sojourn.description import Description
+from sojourn.experiments.archive import Archive, shortfall
 from sojourn.experiments.comparison import MEASURES, compare_rows
-from sojourn.experiments.judging import Judgement, judge
-from sojourn.experiments.plans import make_plan
-from sojourn.experiments.results import as_text, to_table, typed
+from sojourn.experiments.judging import judge
+from sojourn.experiments.planner import make_plan
+from sojourn.experiments.reproduction import Reproduction, reproduce_run
+from sojourn.experiments.results import typed
+from sojourn.experiments.rows import as_text
 from sojourn.experiments.runner import execute
 from sojourn.experiments.store import Store
 from sojourn.statistics.verdicts import Standard
@@ -17,6 +21,17 @@ from sojourn.streams.sfc64 import digest
 
 if TYPE_CHECKING:
     import pandas as pd
+
+Paths = str | Path | Sequence[str | Path]
+
+
+def _listed(paths: Paths) -> list[str | Path]:
+    return [paths] if isinstance(paths, str | Path) else list(paths)
+
+
+def _warn(*notices: str) -> None:
+    for notice in filter(None, notices):
+        warnings.warn(notice, stacklevel=3)
 
 
 def split_arguments(arguments: Sequence[Any]) -> tuple[Any, list[str]]:
@@ -49,7 +64,9 @@ def run(
     *arguments: str | Path | Mapping[str, Any],
     ask: str | Sequence[str] = (),
     out: str | Path | None = None,
-    config_dir: str | Path | None = None,
+    config_dir: Paths = (),
+    plugin: Paths = (),
+    fail_fast: bool = False,
 ) -> "pd.DataFrame":
     """Run an experiment, and return a row per cell, seed and answer.
 
@@ -58,46 +75,49 @@ def run(
     """
     experiment, overrides = split_arguments(arguments)
     questions = [ask] if isinstance(ask, str) else list(ask)
-    plan = make_plan(experiment, overrides, questions, [config_dir] if config_dir else [])
-    for notice in plan.notices:
-        warnings.warn(notice, stacklevel=2)
+    plan = make_plan(experiment, overrides, questions, _listed(config_dir), _listed(plugin))
+    _warn(*plan.notices)
     command = ["sojourn.run", *(str(each) for each in arguments if not isinstance(each, Mapping))]
     command += [word for question in questions for word in ("--ask", question)]
-    return _frame(to_table(execute(plan, Store(out) if out else None, command).rows))
+    return _frame(execute(plan, Store(out) if out else None, command, fail_fast=fail_fast).table)
 
 
 def descriptions(
-    arguments: Sequence[str], config_dirs: Sequence[str]
-) -> tuple[list[tuple[dict[str, Any], Description]], list[str]]:
+    arguments: Sequence[str], config_dirs: Sequence[str], plugins: Sequence[str]
+) -> tuple[Iterator[tuple[dict[str, Any], Description]], list[str]]:
     """Each model of an experiment, with the settings that tell it from the others; and notices."""
-    plan = make_plan(*split_arguments(arguments), (), config_dirs, asking=False)
-    entries = {digest(e.cell.study.identity): e for e in plan.entries.values()}.values()
+    plan = make_plan(*split_arguments(arguments), (), config_dirs, plugins, asking=False)
+    entries = plan.entries.values()
     keys = dict.fromkeys(
         key for e in entries for key in e.labels if not key.startswith("estimator")
     )
     varied = [key for key in keys if len({e.labels.get(key) for e in entries}) > 1]
-    found = [
-        (
-            {key: as_text(e.labels[key]) for key in varied if e.labels.get(key) is not None},
-            Description(e.cell.settings["model"], e.cell.settings.get("sampler")),
-        )
-        for e in entries
-    ]
-    return found, list(plan.notices)
+
+    def found() -> Iterator[tuple[dict[str, Any], Description]]:
+        seen = set()
+        for entry in entries:
+            cell = plan.builder.build(json.loads(entry.config))
+            if (identity := digest(cell.study.identity)) not in seen:
+                seen.add(identity)
+                labels = {k: as_text(x) for k in varied if (x := entry.labels.get(k)) is not None}
+                yield labels, Description(cell.settings["model"], cell.settings.get("sampler"))
+
+    return found(), list(plan.notices)
 
 
 def load(folder: str | Path) -> "pd.DataFrame":
-    """The results stored in `folder`."""
-    return _frame(Store(folder).table())
+    """The results stored in `folder`. Of an unfinished run: those so far, with a warning."""
+    store = Store(folder)
+    judged, table = store.is_judged, store.table()
+    _warn(shortfall(store, table))
+    return _frame(table if judged else judge(table, Standard()).table)
 
 
-def comparison(folder: str | Path) -> Any:
+def comparison(archive: Archive) -> Any:
     """As a table, which is also written to the folder."""
     import pyarrow as pa
 
-    store = Store(folder)
-    rows = store.rows()
-    compared = compare_rows(rows, store.cells(rows))
+    compared = compare_rows(archive.table.drop_columns(["config"]).to_pylist(), archive.cells())
     columns = {}
     for key in dict.fromkeys(
         [*(k for row in compared for k in row if k not in MEASURES), *MEASURES]
@@ -106,27 +126,40 @@ def comparison(folder: str | Path) -> Any:
         columns[key] = (
             pa.array(values, pa.float64(), from_pandas=True) if key in MEASURES else typed(values)
         )
-    store.write_table("comparison.parquet", table := pa.table(columns))
+    archive.store.write_table("comparison.parquet", table := pa.table(columns))
     return table
 
 
-def compare(folder: str | Path) -> "pd.DataFrame":
+def compare(folder: str | Path, *, plugin: Paths = ()) -> "pd.DataFrame":
     """The settings of a stored run, ranked: a row for each problem, setting and run length."""
-    return comparison(folder).to_pandas()
-
-
-def rejudge(folder: str | Path, standard: Standard) -> Judgement:
-    store = Store(folder)
-    rows = store.rows()
-    return judge(rows, store.cells(rows), standard)
+    archive = Archive(folder, _listed(plugin))
+    _warn(archive.shortfall)
+    return comparison(archive).to_pandas()
 
 
 def check(
-    folder: str | Path, alpha: float = Standard.alpha, resolution: float = Standard.resolution
+    folder: str | Path,
+    alpha: float = Standard.alpha,
+    resolution: float = Standard.resolution,
+    *,
+    plugin: Paths = (),
 ) -> "pd.DataFrame":
     """Test the stored estimates against fresh analytic values: a row per cell and answer, pooled
     over seeds, whose `verdict` is `fail` if any seed or the pool fails."""
-    pooled = _frame(to_table(rejudge(folder, Standard(alpha, resolution)).pooled))
-    return pooled.drop(
-        columns=["seed", "seconds", "evidence", "evaluations", "curve", "trace", "autocorrelations"]
-    )
+    archive = Archive(folder, _listed(plugin))
+    _warn(archive.shortfall)
+    return archive.judge(Standard(alpha, resolution)).pooled.to_pandas()
+
+
+def reproduce(
+    folder: str | Path,
+    *overrides: str,
+    cell: str | None = None,
+    seed: int | None = None,
+    plugin: Paths = (),
+) -> Reproduction:
+    """Run a stored run again from its folder alone, or one `cell` or `seed` of it. The result is
+    true if every number is the same, and otherwise lists the `differences`."""
+    archive = Archive(folder, _listed(plugin))
+    _warn(archive.shortfall)
+    return reproduce_run(archive, overrides, cell, seed)

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,7 +12,7 @@ import numpy as np
 from sojourn.arrays import Array
 from sojourn.errors import InputError
 from sojourn.experiments.cells import Cell
-from sojourn.experiments.results import Row, as_text, sweep_columns
+from sojourn.experiments.rows import Row, as_text, sweep_columns
 from sojourn.language.questions import Question
 from sojourn.statistics.evidence import Evidence
 from sojourn.statistics.means import student
@@ -201,14 +201,14 @@ def _problem(cell: Cell, name: str, question: Question) -> str:
     )
 
 
-def compare_rows(rows: Sequence[Row], cells: Mapping[str, Cell]) -> list[Row]:
+def compare_rows(rows: Sequence[Row], cells: Iterable[tuple[str, Cell]]) -> list[Row]:
     """A row for each problem, setting and run length, best setting first."""
     answers: dict[tuple[Any, ...], list[Row]] = defaultdict(list)
     for row in rows:
         if row.get("curve"):
             answers[row["cell"], row["name"], as_text(row.get("at"))].append(row)
     problems: dict[str, list[_Setting]] = defaultdict(list)
-    for identity, cell in cells.items():
+    for identity, cell in cells:
         for name, question in cell.questions:
             if not question.facts and (
                 found := answers.get((identity, name, as_text(question.at)))

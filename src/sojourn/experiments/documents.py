@@ -71,8 +71,13 @@ def read_document(path: Path) -> dict[str, Any]:
 
 
 def dump_yaml(document: Any) -> str:
-    return yaml.safe_dump(
-        document, sort_keys=False, allow_unicode=True, default_flow_style=None, width=100
+    return yaml.dump(
+        document,
+        Dumper=getattr(yaml, "CSafeDumper", yaml.SafeDumper),
+        sort_keys=False,
+        allow_unicode=True,
+        default_flow_style=None,
+        width=100,
     )
 
 

@@ -1,17 +1,14 @@
 """The draws of an MCMC run, as Parquet in its folder, and as ArviZ wants them."""
 
-import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
-
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from sojourn.errors import InputError
 from sojourn.estimators.estimator import Sink
 from sojourn.files.draws import read_draws
+from sojourn.files.writing import replacing
 
 _GROUP = 2**18  # Rows in a group, which is all that is held in memory.
 
@@ -21,17 +18,19 @@ def draws_path(folder: Path, cell: str, seed: int | None) -> Path:
 
 
 @contextmanager
-def saving(path: Path, prepare: Callable[[], None]) -> Iterator[Sink]:
-    """The file appears only once it is whole. `prepare` is called before anything is written."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
+def saving(path: Path) -> Iterator[Sink]:
+    """The file appears only once it is whole, and not at all if there are no draws."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
     writers: list[Any] = []
     waiting: list[Any] = []
 
     def flush() -> None:
         if waiting and not writers:
-            prepare()
-            path.parent.mkdir(exist_ok=True)
-            writers.append(pq.ParquetWriter(draft, waiting[0].schema, compression="zstd"))
+            file = stack.enter_context(replacing(path))
+            writer = pq.ParquetWriter(file, waiting[0].schema, compression="zstd")
+            writers.append(stack.enter_context(writer))
         if waiting:
             writers[0].write_table(pa.concat_tables(waiting))
             waiting.clear()
@@ -41,14 +40,9 @@ def saving(path: Path, prepare: Callable[[], None]) -> Iterator[Sink]:
         if sum(map(len, waiting)) >= _GROUP:
             flush()
 
-    try:
+    with ExitStack() as stack:
         yield sink
         flush()
-        for writer in writers:
-            writer.close()
-            draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def to_arviz(folder: str | Path, cell: str | None = None, seed: int | None = None) -> Any:

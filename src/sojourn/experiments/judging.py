@@ -1,91 +1,110 @@
-"""Verdicts: every answer held against the user's formula and the analytic value."""
+"""Verdicts: every answer held against the user's formula and the analytic value.
+
+The rows carry both, so no model is needed here.
+"""
 
 import math
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
-from functools import reduce
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property, reduce
 from operator import add
 
-from sojourn.errors import Unsupported
+import numpy as np
+import pyarrow as pa
+
 from sojourn.estimators.estimator import Answer
-from sojourn.experiments.cells import Cell, tolerance
-from sojourn.experiments.results import Row, as_text
-from sojourn.language.questions import Question
+from sojourn.experiments.cells import tolerance
+from sojourn.experiments.results import (
+    Table,
+    arranged,
+    by_cell,
+    columns_of,
+    concatenated,
+    label_columns,
+    to_table,
+)
+from sojourn.experiments.rows import TRUTHS, Row, as_text
 from sojourn.statistics.counts import Count
-from sojourn.statistics.evidence import Evidence, Truth, Value
-from sojourn.statistics.means import Mean
+from sojourn.statistics.evidence import Evidence, Summary, Truth, Value
 from sojourn.statistics.verdicts import Standard, Verdict, joint_test, verdict
 
 SEVERITY = ("error", "fail", "inconclusive", "pass", "unchecked", "unsupported")
+_READ = (
+    "seed",
+    "name",
+    "at",
+    "value",
+    "estimate",
+    "verdict",
+    "note",
+    "remark",
+    "evidence",
+    *TRUTHS,
+)
+_POOLED = ("value", "exact", "expect", "verdict", *(each.name for each in fields(Summary)))
 
 
 @dataclass(frozen=True)
 class Judgement:
-    """The `rows` with their verdicts; the same `pooled` over seeds; the number of statistical
+    """The `table` with its verdicts; the same `pooled` over seeds; the number of statistical
     `tests`; and for each pass, the relative bias that would have been caught."""
 
-    rows: list[Row]
-    pooled: list[Row]
+    table: Table
+    pooled: Table
     tests: int
     detectable: list[float]
 
-    def count(self, word: str) -> int:
-        return sum(row["verdict"] == word for row in self.rows)
+    @cached_property
+    def counts(self) -> Counter[str]:
+        return Counter(self.table["verdict"].to_pylist())
+
+    @property
+    def fails_pooled(self) -> bool:
+        return "fail" in self.pooled["verdict"].to_pylist()
 
     def status(self, strict: bool = False) -> int:
         """The exit status of `check`."""
-        if any(row["verdict"] in ("fail", "error") for row in [*self.rows, *self.pooled]):
+        if self.counts["fail"] or self.counts["error"] or self.fails_pooled:
             return 1
-        return 3 if not self.count("pass") or (strict and self.count("inconclusive")) else 0
+        return 3 if not self.counts["pass"] or (strict and self.counts["inconclusive"]) else 0
 
 
 class _Trial:
     """One question of one cell, with what its answers should be."""
 
-    def __init__(
-        self, cell: Cell, name: str, question: Question, seeds: Mapping[object, list[Row]]
-    ) -> None:
-        self.cell, self.name, self.question, self.seeds = cell, name, question, seeds
+    def __init__(self, seeds: Mapping[object, list[Row]]) -> None:
+        self.seeds, self.random = seeds, None not in seeds
         self.answers: dict[object, Answer] = {
-            seed: {row.get("value"): Evidence.from_json(row["evidence"]) for row in rows}
+            seed: {row["value"]: Evidence.from_json(row["evidence"]) for row in rows}
             for seed, rows in seeds.items()
-            if rows[0].get("evidence")
+            if rows[0]["evidence"]
         }
-        exact = cell.study.exact(question) if self.answers else {}
-        self.exact = (
-            {}
-            if isinstance(exact, Unsupported)
-            else {k: v for k, v in exact.items() if isinstance(v, Value)}
-        )
-        values = dict.fromkeys(value for answer in self.answers.values() for value in answer)
-        expected = {value: cell.expected(name, question, value) for value in values}
-        self.expect = {value: truth for value, truth in expected.items() if truth}
-
-    @property
-    def tests(self) -> int:
-        simulated = self.cell.estimator.random and bool(self.exact or self.expect)
-        return (len(self.answers) + (len(self.answers) > 1)) * simulated
-
-    def _exact(self, value: str | None) -> Value | None:
-        # A value that an exact law does not list is impossible.
-        return self.exact.get(value, Value(0.0) if self.exact and value is not None else None)
+        known = {row["value"]: row for seed in self.answers for row in seeds[seed]}
+        self.sd = known.get(None, {}).get("exact_sd")
+        self.exact = {
+            value: Value(row["exact"], row["exact_error"] or 0.0)
+            for value, row in known.items()
+            if row["exact"] is not None
+        }
+        self.expect = {
+            value: Truth(row["expect"], row["expect_tolerance"] or 0.0)
+            for value, row in known.items()
+            if row["expect"] is not None
+        }
 
     def _truth(self, value: str | None) -> Truth | None:
         """Where `expect` and `exact` agree, the latter is the sharper statement of the same."""
-        exact, expect = self._exact(value), self.expect.get(value)
-        if exact is None or not self.cell.estimator.random:
-            return expect
-        independent = any(isinstance(each.get(value), Mean) for each in self.answers.values())
-        sd = self.cell.study.sd(self.question) if independent else None
-        return Truth(exact.value, tolerance(exact.value) + exact.error, sd)
+        if (exact := self.exact.get(value)) is None or not self.random:
+            return self.expect.get(value)
+        return Truth(exact.value, tolerance(exact.value) + exact.error, self.sd)
 
     def _conflict(self) -> Verdict | None:
         """If the user's formula and the analytic value disagree, no estimate can pass."""
         for value, expect in self.expect.items():
             if math.isnan(expect.value):
                 return Verdict("fail", "expect is undefined, as 0/0 is")
-            if (exact := self._exact(value)) and exact.test(expect, 0).rejected:
+            if (exact := self.exact.get(value)) and exact.test(expect, 0).rejected:
                 given = f"{expect.value:.10g}" + ("" if value is None else f" at {value}")
                 return Verdict(
                     "fail", f"expect gives {given}, but it is exactly {exact.value:.10g}"
@@ -100,41 +119,46 @@ class _Trial:
         ]
         if not rows:
             return Verdict("unchecked")
-        if not self.exact and isinstance(seen := rows[0][0], Count) and self.question.kind == "law":
+        if not self.exact and isinstance(seen := rows[0][0], Count) and None not in answer:
             unseen = max(1 - math.fsum(truth.value for _, truth in rows), 0.0)
             rows.append((replace(seen, hits=0), Truth(unseen, 1e-9)))
         found = verdict(
             joint_test(rows, level) if len(rows) > 1 else rows[0][0].test(rows[0][1], level),
             resolution,
         )
-        against = "the exact value" if self.exact and self.cell.estimator.random else "expect"
+        against = "the exact value" if self.exact and self.random else "expect"
         return (
             found._replace(note=f"it differs from {against} by more than its error allows")
             if found.word == "fail"
             else found
         )
 
-    def _row(self, row: Row, evidence: Evidence, found: Verdict) -> Row:
-        value = row.get("value")
-        exact, expect = self._exact(value), self.expect.get(value)
-        note = "; ".join(dict.fromkeys(filter(None, [found.note, evidence.summary().note])))
-        return row | {
-            "exact": exact and exact.value,
-            "expect": expect and expect.value,
-            "verdict": found.word,
-            "note": note,
-        }
+    def _row(self, row: Row, summary: Summary, found: Verdict) -> Row:
+        exact, expect = self.exact.get(row["value"]), self.expect.get(row["value"])
+        notes = filter(None, [found.note, summary.note, row["remark"]])
+        return (
+            row
+            | vars(summary)
+            | {
+                "exact": exact and exact.value,
+                "expect": expect and expect.value,
+                "verdict": found.word,
+                "note": "; ".join(dict.fromkeys(notes)),
+            }
+        )
 
-    def _altered(self, rows: list[Row], answer: Answer) -> Verdict | None:
+    def _altered(
+        self, rows: list[Row], answer: Answer, summaries: Mapping[str | None, Summary]
+    ) -> Verdict | None:
         """A stored number must follow from its stored sums, and an exact one must still be so."""
         for row, (value, evidence) in zip(rows, answer.items(), strict=False):
-            stored, implied = row.get("estimate"), evidence.summary().estimate
+            stored, implied = row["estimate"], summaries[value].estimate
             follows = stored == implied
             if stored is not None and implied is not None:
                 follows = Truth(implied, 1e-12 * abs(implied)).agrees(stored)
             if len(rows) > len(answer) or not follows:
                 return Verdict("fail", "the stored estimate does not follow from its stored draws")
-            exact = self._exact(value)
+            exact = self.exact.get(value)
             if (
                 isinstance(evidence, Value)
                 and exact
@@ -151,8 +175,10 @@ class _Trial:
                 judged += rows
                 verdicts.append(Verdict(rows[0]["verdict"], rows[0]["note"]))
                 continue
-            verdicts.append(self._altered(rows, answer) or self.judge(answer, level, resolution))
-            judged += [self._row(row, answer[row.get("value")], verdicts[-1]) for row in rows]
+            summaries = {value: evidence.summary() for value, evidence in answer.items()}
+            altered = self._altered(rows, answer, summaries)
+            verdicts.append(altered or self.judge(answer, level, resolution))
+            judged += [self._row(row, summaries[row["value"]], verdicts[-1]) for row in rows]
         if len(self.answers) < 2 or len(self.answers) < len(self.seeds):
             seed, worst = min(zip(self.seeds, verdicts, strict=True), key=lambda x: _urgency(x[1]))
             return judged, [row for row in judged if row["seed"] == seed], worst.detectable
@@ -164,10 +190,9 @@ class _Trial:
         lenient = found.word == "inconclusive" and all(each.word == "pass" for each in verdicts)
         if found.word != "fail":
             found = next((v for v in verdicts if lenient or v.word == "fail"), found)
-        rows = [
-            self._row(judged[0] | {"value": v, "seed": None} | asdict(e.summary()), e, found)
-            for v, e in pooled.items()
-        ]
+        remarks = {row["remark"] for row in judged}
+        model = judged[0] | {"remark": remarks.pop() if len(remarks) == 1 else None}
+        rows = [self._row(model | {"value": v}, e.summary(), found) for v, e in pooled.items()]
         return judged, [row | {"note": ""} for row in rows] if lenient else rows, found.detectable
 
 
@@ -197,21 +222,49 @@ def _pool(answers: Sequence[Answer]) -> Answer:
     )
 
 
-def judge(rows: Sequence[Row], cells: Mapping[str, Cell], standard: Standard) -> Judgement:
-    """Each of the m tests is made at level alpha / m, which holds under any dependence."""
-    groups: dict[tuple[str, str, str | None], dict[object, list[Row]]] = defaultdict(
-        lambda: defaultdict(list)
+def _trials(table: Table, columns: Sequence[str]) -> Iterator[Mapping[object, list[Row]]]:
+    """The rows of each question of each cell, by seed. Each is told its `place` in the table."""
+    place = 0
+    for rows in by_cell(table, columns):
+        groups: dict[object, dict[object, list[Row]]] = defaultdict(lambda: defaultdict(list))
+        for row in rows:
+            row["place"], place = place, place + 1
+            groups[row["name"], as_text(row["at"])][row["seed"]].append(row)
+        yield from groups.values()
+
+
+def _tests(seeds: Mapping[object, list[Row]]) -> int:
+    """One for each simulated answer that has a value to be held against; one for their pool."""
+    tested = sum(
+        any(row["exact"] is not None or row["expect"] is not None for row in rows)
+        for seed, rows in seeds.items()
+        if seed is not None
     )
-    for row in rows:
-        groups[row["cell"], row["name"], as_text(row.get("at"))][row["seed"]].append(row)
-    trials = [
-        _Trial(cell, name, question, groups[key])
-        for identity, cell in cells.items()
-        for name, question in cell.questions
-        if (key := (identity, name, as_text(question.at))) in groups
-    ]
-    tests = sum(trial.tests for trial in trials)
-    results = [trial.run(standard.alpha / max(tests, 1), standard.resolution) for trial in trials]
-    judged = [row for rows, _, _ in results for row in rows]
-    pooled = [row for _, rows, _ in results for row in rows]
-    return Judgement(judged, pooled, tests, [bias for *_, bias in results if bias])
+    return tested + (tested > 1)
+
+
+def judge(table: Table, standard: Standard) -> Judgement:
+    """Each of the m tests is made at level alpha / m, which holds under any dependence."""
+    tests = sum(map(_tests, _trials(table, ["seed", "name", "at", "exact", "expect"])))
+    words, notes = np.empty(len(table), object), np.empty(len(table), object)
+    pooled: list[Row] = []
+    chunks: list[Table] = []
+    places, biases = [], []
+    for seeds in _trials(table, _READ):
+        judged, pool, bias = _Trial(seeds).run(standard.alpha / max(tests, 1), standard.resolution)
+        for row in judged:
+            words[row["place"]], notes[row["place"]] = row["verdict"], row["note"] or None
+        pooled += pool
+        places += [row["place"] for row in pool]
+        biases += [bias] if bias else []
+        if len(pooled) > 5000:
+            chunks, pooled = [*chunks, to_table(pooled, _POOLED)], []
+    keys = table.select(["cell", "name", "question", "at", *label_columns(table)])
+    answers = concatenated([*chunks, to_table(pooled, _POOLED)])
+    verdicts = {"verdict": pa.array(words, pa.string()), "note": pa.array(notes, pa.string())}
+    return Judgement(
+        pa.table(columns_of(table) | verdicts),
+        arranged(columns_of(keys.take(np.array(places, np.int64))) | columns_of(answers)),
+        tests,
+        biases,
+    )

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from sojourn.errors import InputError, brief, suggest
-from sojourn.experiments.groups import class_of
+from sojourn.experiments.groups import BASES, class_of
 from sojourn.experiments.options import GROUPS, Options
 from sojourn.experiments.overrides import REMOVE
 from sojourn.experiments.references import dereference
@@ -43,6 +43,8 @@ class Layers:
                 if each.section == section:
                     self._assign(each)
         self._assign_params([each for each in rest if each.section == "params"])
+        if self.config["estimator"].get("common") and "${" in repr(self.config):
+            raise InputError("estimator.common: it cannot see through ${params.p}; write plain p")
         self.config = dereference(self.config, self.config)
 
     def drop_sampler(self, reason: str) -> None:
@@ -75,6 +77,11 @@ class Layers:
                 self.chosen[each.section] = replace(
                     each, key=each.section, value={"kind": each.value}
                 )
+        for group in self.chosen.keys() & GROUPS[:3]:
+            name = self.chosen[group].value
+            unlisted = isinstance(name, str) and name not in self.options.paths[group]
+            if unlisted and name in BASES[group].kinds():  # A plugin's, which needs no option.
+                self.chosen[group] = replace(self.chosen[group], value={"kind": name})
         if "model" not in self.chosen:
             raise InputError(
                 "no model is chosen; write model=NAME (see `sojourn list`), or a block with a kind"
@@ -89,6 +96,7 @@ class Layers:
             if not isinstance(each.value, dict)
         }
         self.config = self.options.compose(choices)
+        self.config.pop("executor", None)
         self.names = self.options.defaults | choices
         for key in self.config.keys() - set(SECTIONS):
             raise InputError(f"an option sets {key}: no such key; {suggest(key, SECTIONS)}")
@@ -194,11 +202,10 @@ class Layers:
         elif key not in settings.model_fields:
             self.refused[each.key] = settings.unknown_key(key)
             return False
-        if group == "seeds":
-            for other in ("count", "first") if key == "values" else ("values",):
-                if not any(
-                    a.key == f"seeds.{other}" and a.origin == each.origin for a in self.applied
-                ):
+        if any(key in keys for keys in settings.rivals) and each.value not in (None, REMOVE):
+            given = {a.key for a in self.applied if a.origin == each.origin}
+            for other in set().union(*(keys for keys in settings.rivals if key not in keys)):
+                if f"{group}.{other}" not in given:
                     block.pop(other, None)
         if issubclass(settings, Model):
             self._drop_stale(settings, key)

@@ -19,7 +19,12 @@ from sojourn.errors import InputError, suggest
 from sojourn.experiments.documents import read_document
 from sojourn.files.grid import read_text
 
-GROUPS = ("model", "estimator", "sampler", "seeds")
+GROUPS = (
+    "model",
+    "estimator",
+    "sampler",
+    "seeds",
+)  # Those that make a cell; there is also executor.
 _PACKAGE = Path(__file__).resolve().parents[1]
 BUILT_IN = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
 
@@ -49,7 +54,7 @@ class Options:
 
     def __init__(self, folders: Sequence[Path] = ()) -> None:
         for folder in folders:
-            if not any((folder / group).is_dir() for group in GROUPS):
+            if not any((folder / group).is_dir() for group in (*GROUPS, "executor")):
                 raise InputError(
                     f"--config-dir {folder}: it needs a folder such as model/ or estimator/"
                 )
@@ -61,7 +66,7 @@ class Options:
                 for folder in reversed(self.folders)
                 for path in sorted((folder / group).glob("*.yaml"))
             }
-            for group in GROUPS
+            for group in (*GROUPS, "executor")
         }
         listed = read_document(BUILT_IN / "config.yaml")["defaults"]
         self.defaults = {

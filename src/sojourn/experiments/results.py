@@ -1,33 +1,26 @@
-"""The rows of results.parquet."""
+"""The table in results.parquet. A large run is held in this form, and read a cell at a time."""
 
-import json
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
-from sojourn.estimators.estimator import Answer, Point, Traced
+from sojourn.estimators.estimator import Point
+from sojourn.experiments.cells import Cell
 from sojourn.experiments.plans import Entry
-from sojourn.language.questions import Question
-from sojourn.language.scope import plain
+from sojourn.experiments.rows import TRUTHS, Row, as_text, truths
 
-Row = dict[str, Any]
-
+Table = Any
 _TEXT, _REAL, _COUNT = pa.string(), pa.float64(), pa.int64()
-# `at` and the columns of the sweep, which go between these two, are typed by their values.
+_OPTIONS = ("model", "estimator", "sampler")
+# `at` and the columns of the sweep, which go after the options, are typed by their values.
 _KEYS = {"cell": _TEXT, "seed": _COUNT} | dict.fromkeys(["name", "question", "value"], _TEXT)
-_OPTIONS = dict.fromkeys(["model", "estimator", "sampler"], _TEXT)
 _ANSWERS = (
     dict.fromkeys(["estimate", "stderr", "low", "high"], _REAL)
-    | {
-        "n": _COUNT,
-        "censored": _COUNT,
-        "exact": _REAL,
-        "expect": _REAL,
-        "verdict": _TEXT,
-        "note": _TEXT,
-    }
+    | {"n": _COUNT, "censored": _COUNT, "exact": _REAL, "expect": _REAL}
+    | {"verdict": _TEXT, "note": _TEXT}
     | dict.fromkeys(["rhat", "ess", "ess_bulk", "ess_tail", "ess_exact", "bias_exact"], _REAL)
     | dict.fromkeys(["acceptance", "autocorrelation", "evaluations", "seconds"], _REAL)
     | {
@@ -35,46 +28,12 @@ _ANSWERS = (
         "trace": pa.list_(pa.list_(pa.float32())),
         "autocorrelations": pa.list_(pa.float32()),
     }
-    | {"config": _TEXT, "evidence": _TEXT}
+    | dict.fromkeys(TRUTHS, _REAL)
+    | {"remark": _TEXT, "evidence": _TEXT}
 )
-
-
-def as_text(value: object) -> str | None:
-    """A value of any column, in one spelling whichever type the column has."""
-    if value is None or isinstance(value, bool):
-        return None if value is None else str(value).lower()
-    return plain(value) if isinstance(value, int | float) else str(value)
-
-
-def sweep_columns(rows: Sequence[Row]) -> list[str]:
-    return list(dict.fromkeys(key for row in rows for key in row if "." in key))
-
-
-def rows_of(
-    name: str, question: Question, answer: Answer | Exception, verdict: str
-) -> Iterator[Row]:
-    """The rows of one answer; or one row, with this `verdict`, that says why there is none."""
-    row: Row = {"name": name, "question": question.text, "at": question.at}
-    if isinstance(answer, Exception):
-        yield row | {"verdict": verdict, "note": str(answer)}
-        return
-    row |= answer.history if isinstance(answer, Traced) else {}
-    for value, evidence in answer.items():
-        yield (
-            row
-            | {"value": value, "verdict": "unchecked", "evidence": evidence.to_json()}
-            | asdict(evidence.summary())
-        )
-
-
-def labelled(rows: Sequence[Row], entry: Entry, seed: int | None) -> list[Row]:
-    """`rows` with the columns that say which cell they belong to, in place of any they had."""
-    config = json.dumps(entry.cell.config, ensure_ascii=False)
-    cell = {"cell": entry.cell.id, "seed": seed, "config": config} | entry.labels
-    # A run that is repeated from its own folder keeps the names that its files had at first.
-    copies = [key for key, value in cell.items() if str(value).startswith("inputs/") and "." in key]
-    cell |= {key: rows[0][key] for key in copies if rows and rows[0].get(key)}
-    return [{key: value for key, value in row.items() if "." not in key} | cell for row in rows]
+BODY = _KEYS | {"at": None} | _ANSWERS
+"""Every column but those that `Labels` adds."""
+TYPES = _KEYS | _ANSWERS | dict.fromkeys(_OPTIONS, _TEXT) | {"config": pa.large_string()}
 
 
 def typed(values: list[Any]) -> Any:
@@ -88,12 +47,85 @@ def typed(values: list[Any]) -> Any:
     return pa.array([None if value is None else float(value) for value in values], _REAL)
 
 
-def to_table(rows: Sequence[Row]) -> Any:
-    columns = _KEYS | {"at": None} | _OPTIONS | dict.fromkeys(sweep_columns(rows)) | _ANSWERS
+def to_table(rows: Sequence[Row], columns: Iterable[str] = BODY) -> Table:
     arrays = {}
-    for key, kind in columns.items():
+    for key in columns:
         values = [row.get(key) for row in rows]
-        if key == "note":
+        if key in ("note", "remark"):
             values = [note or None for note in values]
-        arrays[key] = typed(values) if kind is None else pa.array(values, kind)
+        arrays[key] = pa.array(values, TYPES[key]) if key in TYPES else typed(values)
     return pa.table(arrays)
+
+
+def label_columns(table: Table) -> list[str]:
+    return [*_OPTIONS, *(key for key in table.column_names if "." in key)]
+
+
+def arranged(columns: Mapping[str, Any]) -> Table:
+    first = [*_KEYS, "at", *_OPTIONS, *(key for key in columns if "." in key), *_ANSWERS]
+    return pa.table({key: columns[key] for key in [*first, *columns] if key in columns})
+
+
+def columns_of(table: Table) -> dict[str, Any]:
+    return dict(zip(table.column_names, table.columns, strict=True))
+
+
+def concatenated(tables: Sequence[Table]) -> Table:
+    """A column that is typed by its values is typed afresh, wherever the tables disagree on it."""
+    columns, parts = {}, [columns_of(table) for table in tables]
+    for key in dict.fromkeys(key for part in parts for key in part):
+        pieces = [
+            part[key] if key in part else pa.chunked_array([pa.nulls(len(table))])
+            for part, table in zip(parts, tables, strict=True)
+        ]
+        if len({piece.type for piece in pieces}) > 1:
+            columns[key] = typed([value for piece in pieces for value in piece.to_pylist()])
+        else:
+            columns[key] = pa.chunked_array([c for p in pieces for c in p.chunks], pieces[0].type)
+    return arranged(columns)
+
+
+def replicates(table: Table) -> Iterator[tuple[str, int | None]]:
+    """The cell and the seed of each row."""
+    return zip(table["cell"].to_pylist(), table["seed"].to_pylist(), strict=True)
+
+
+def in_order(table: Table, cells: Iterable[str]) -> Table:
+    """By the order of `cells`, and then by seed."""
+    place = {cell: k for k, cell in enumerate(dict.fromkeys(cells))}
+    keys = np.array([(seed or 0, place[cell]) for cell, seed in replicates(table)], np.int64)
+    return table.take(np.lexsort(keys.reshape(-1, 2).T))
+
+
+def by_cell(table: Table, columns: Sequence[str] | None = None) -> Iterator[list[Row]]:
+    """The rows of each cell, which must stand together."""
+    chosen = table if columns is None else table.select(list(dict.fromkeys(["cell", *columns])))
+    rows = (row for batch in chosen.to_batches(2000) for row in batch.to_pylist())
+    return (list(group) for _, group in groupby(rows, lambda row: row["cell"]))
+
+
+def with_fresh_truths(table: Table, build: Callable[[str, str], Cell | None]) -> Table:
+    """`build` gives the cell that has some id and config; or None, to leave its rows alone."""
+    fresh: list[list[float | None]] = [[] for _ in TRUTHS]
+    for rows in by_cell(table, ["name", "at", "value", "evidence", "config", *TRUTHS]):
+        cell = build(rows[0]["cell"], rows[0]["config"])
+        for row in truths(cell, rows) if cell else rows:
+            for column, key in zip(fresh, TRUTHS, strict=True):
+                column.append(row.get(key))
+    arrays = {key: pa.array(column, _REAL) for key, column in zip(TRUTHS, fresh, strict=True)}
+    return pa.table(columns_of(table) | arrays)
+
+
+class Labels:
+    """The columns that say which cell a row belongs to. Their types are fixed before any work."""
+
+    def __init__(self, entries: Mapping[str, Entry]) -> None:
+        self.place = {cell: k for k, cell in enumerate(entries)}
+        labels = [entry.labels for entry in entries.values()]
+        keys = dict.fromkeys([*_OPTIONS, *(key for each in labels for key in each)])
+        configs = pa.array([entry.config for entry in entries.values()], TYPES["config"])
+        self.table = to_table(labels, keys).append_column("config", configs)
+
+    def __call__(self, body: Table) -> Table:
+        places = np.array([self.place[cell] for cell in body["cell"].to_pylist()], np.int64)
+        return arranged(columns_of(body) | columns_of(self.table.take(places)))

@@ -1,192 +1,206 @@
-"""A run's folder: results.parquet, the experiment, copies of its inputs, and a manifest."""
+"""A run's folder. Every file in it appears whole or not at all."""
 
-import hashlib
+import errno
 import json
-import os
-import platform
-import subprocess
-from collections.abc import Sequence
-from contextlib import suppress
-from datetime import UTC, datetime
-from importlib import metadata
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-import sojourn
 from sojourn.errors import InputError, blame
-from sojourn.experiments.cells import Cell, CellBuilder
-from sojourn.experiments.documents import dump_yaml
-from sojourn.experiments.plans import Plan
-from sojourn.experiments.results import Row, to_table
+from sojourn.experiments.manifest import Manifest
+from sojourn.experiments.plans import Input, Plan
+from sojourn.experiments.results import TYPES, Table, concatenated, in_order, replicates
+from sojourn.experiments.tasks import Checkpoint
 from sojourn.files.grid import read_bytes, read_text
+from sojourn.files.writing import DRAFTS, replacing, write_bytes
 
-FORMAT = 1
-_PACKAGES = (
-    "numpy",
-    "scipy",
-    "numba",
-    "llvmlite",
-    "pandas",
-    "pyarrow",
-    "hydra-core",
-    "omegaconf",
-    "pydantic",
-)
-_REQUIRED = ("cell", "seed", "name", "estimate", "verdict", "note", "config", "evidence")
+_LOCK, _FOLDERS = ".lock", ("inputs", "parts", "draws")
+_SECTIONS = {"params", "model", "ask", "expect", "estimator"}
 
 
 class Store:
+    """While a run lasts, its new rows and its checkpoints go to `parts`. At the end all the rows
+    are written to `results`."""
+
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder)
-        self.results = self.folder / "results.parquet"
+        self.results, self.parts = self.folder / "results.parquet", self.folder / "parts"
         self._manifest = self.folder / "manifest.json"
+        self._number, self._checkpoints = 0, set[Path]()
 
-    def manifest(self) -> dict[str, Any]:
-        if not self._manifest.is_file():
+    # Reading.
+
+    @property
+    def exists(self) -> bool:
+        return self._manifest.exists()
+
+    @property
+    def is_empty(self) -> bool:
+        paths = self.folder.iterdir() if self.folder.is_dir() else ()
+        return all(path.name == _LOCK or path.match(DRAFTS) for path in paths)
+
+    def manifest(self) -> Manifest:
+        if not self.exists:
             what = (
                 "it has no manifest.json, so it holds no run"
                 if self.folder.is_dir()
                 else "no such folder"
             )
             raise InputError(f"{self.folder}: {what}; give the folder that `sojourn run` wrote")
-        with blame(str(self._manifest)):
-            try:
-                manifest: dict[str, Any] = json.loads(read_text(self._manifest))
-                newer = manifest["format"] > FORMAT
-            except (json.JSONDecodeError, KeyError, TypeError):
-                raise InputError("it is damaged, or not a manifest of Sojourn's") from None
-            if newer:
-                raise InputError(
-                    f"its format {manifest['format']} is newer than {FORMAT}; upgrade Sojourn"
-                )
-        return manifest
+        return Manifest.read(self._manifest)
 
-    def table(self) -> Any:
+    def _part_files(self) -> list[Path]:
+        return sorted(self.parts.glob("[0-9]" * 9 + ".parquet"))
+
+    @property
+    def is_judged(self) -> bool:
+        return self.results.exists() and not self._part_files()
+
+    def table(self) -> Table:
+        """Every stored row. Of two versions of a replicate, the later stands."""
         self.manifest()
-        with blame(str(self.results)):
+        while True:
+            paths = [*[self.results] * self.results.exists(), *self._part_files()]
             try:
-                table = pq.read_table(pa.BufferReader(read_bytes(self.results)))
-            except (pa.ArrowException, OSError):
-                raise InputError("it is damaged; delete the folder and run again") from None
-            for column in set(_REQUIRED) - set(table.column_names):
-                raise InputError(f"its column {column} is missing")
-        return table
+                tables = [_read(path) for path in paths]
+                break
+            except InputError:  # A run that is going on may just have merged its parts.
+                if all(path.exists() or path.is_symlink() for path in paths):
+                    raise
+        if paths == [self.results]:
+            return tables[0]
+        latest = {key: k for k, table in enumerate(tables) for key in replicates(table)}
+        tables = [
+            table.filter(pa.array([latest[key] == k for key in replicates(table)], pa.bool_()))
+            for k, table in enumerate(tables)
+        ]
+        table = concatenated(tables or [pa.schema(TYPES | {"at": pa.int64()}).empty_table()])
+        return in_order(table, (cell for cell, _ in latest))
 
-    def rows(self) -> list[Row]:
-        rows: list[Row] = self.table().to_pylist()
-        return rows
-
-    def cells(self, rows: Sequence[Row]) -> dict[str, Cell]:
-        """The cells of `rows`, built again from this folder alone."""
-        inputs = self.manifest().get("inputs", {})
-
-        def locate(name: str) -> Path:
-            path = self.folder / "inputs" / Path(name).name
+    def checkpoints(self) -> list[Checkpoint]:
+        found = []
+        for path in sorted(self.parts.glob("*.json")):
             with blame(str(path)):
-                if hashlib.sha256(read_bytes(path)).hexdigest() != inputs.get(name):
-                    raise InputError("it has changed since the run")
-            return path
+                found.append(Checkpoint.from_json(read_text(path)))
+        return found
 
-        builder, configs = CellBuilder(locate), {row["cell"]: row["config"] for row in rows}
-        return {identity: builder.build(json.loads(config)) for identity, config in configs.items()}
+    def parse(self, config: str) -> dict[str, Any]:
+        """A stored cell's config."""
+        with suppress(ValueError, TypeError, AttributeError, RecursionError):
+            found: dict[str, Any] = json.loads(config)
+            if found.keys() >= _SECTIONS and all(isinstance(x, dict) for x in found.values()):
+                return found
+        raise InputError(f"{self.folder}: the config of one of its cells is damaged")
 
-    def finished(self, plan: Plan) -> list[Row]:
-        """The rows already here. Refuses a folder that holds anything but work of `plan`."""
-        remedy = "give another --out, or delete the folder"
-        nearest = next(
-            path for path in (self.folder, *self.folder.absolute().parents) if path.exists()
+    def input(self, name: str) -> Input:
+        path = self.folder / "inputs" / Path(name).name
+        with blame(str(path)):
+            if (file := Input.read(path)).hash != self.manifest().inputs.get(name):
+                raise InputError("it has changed since the run")
+        return file
+
+    # Writing.
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """The system frees the lock when its process ends, however it ends."""
+        from filelock import FileLock, Timeout
+
+        for path in (self.folder / name for name in (_LOCK, *_FOLDERS)):
+            if path.is_symlink():
+                raise InputError(f"{path}: it is a link, and a run writes only in its own folder")
+        if not (self.exists or self.is_empty):
+            raise InputError(
+                f"{self.folder}: it holds files that are not a run; give another --out"
+            )
+        places = [self.folder.absolute(), *self.folder.absolute().parents]
+        new = list(takewhile(lambda path: not path.exists(), places))
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            (lock := FileLock(self.folder / _LOCK)).acquire(blocking=False)
+        except Timeout:
+            raise InputError(f"{self.folder}: another run is writing to it") from None
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            message = f"cannot write there ({error.strerror}); give another --out"
+            raise InputError(f"{self.folder}: {message}") from None
+        try:
+            yield
+        finally:
+            unused = self.is_empty
+            lock.release()
+            with suppress(OSError):
+                if unused:
+                    (self.folder / _LOCK).unlink(missing_ok=True)
+                    for path in new:
+                        path.rmdir()
+
+    def begin(self, plan: Plan, command: Sequence[str], works: bool) -> None:
+        """The manifest goes first, so that the folder is known for a run's whatever follows."""
+        for folder in ("", *_FOLDERS):
+            for draft in (self.folder / folder).glob(DRAFTS):
+                draft.unlink()
+        self._number = max((int(path.stem) for path in self._part_files()), default=0)
+        self._checkpoints = set(self.parts.glob("*.json"))
+        manifest = Manifest.of(plan, command, self.manifest() if self.exists else None, works)
+        write_bytes(self._manifest, manifest.model_dump_json(indent=2).encode() + b"\n")
+        for name, file in plan.inputs.items():
+            write_bytes(self.folder / name, file.content)
+        write_bytes(self.folder / "experiment.yaml", plan.as_yaml().encode())
+
+    def write_table(self, name: str | Path, table: Table) -> None:
+        with replacing(self.folder / name) as file:
+            pq.write_table(table, file, compression="zstd", row_group_size=2**16)
+
+    def add_part(self, table: Table, replacing: Sequence[Path | None] = ()) -> Path:
+        self._number += 1
+        self.write_table(name := Path("parts", f"{self._number:09}.parquet"), table)
+        spent = (
+            {self._checkpoint(*key) for key in replicates(table)} if self._checkpoints else set()
         )
-        if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-            raise InputError(f"{self.folder}: cannot write in {nearest}; give another --out")
-        if not self._manifest.exists():
-            if self.folder.exists() and any(self.folder.iterdir()):
-                raise InputError(
-                    f"{self.folder}: it holds files that are not a run; give another --out"
-                )
-            return []
-        version = self.manifest().get("versions", {}).get("sojourn")
-        if version != sojourn.__version__:
-            raise InputError(f"{self.folder}: it was written by Sojourn {version}; {remedy}")
-        rows = self.rows() if self.results.exists() else []
-        for row in rows:
-            if (entry := plan.entries.get(row["cell"])) is None:
-                differs = _difference(json.loads(row["config"]), plan)
-                raise InputError(
-                    f"{self.folder}: it holds another experiment's results ({differs}); {remedy}"
-                )
-            if row["seed"] not in entry.seeds:
-                raise InputError(
-                    f"{self.folder}: this run leaves out its seed {row['seed']}; {remedy}"
-                )
-        return rows
+        for path in filter(None, [*replacing, *spent & self._checkpoints]):
+            path.unlink(missing_ok=True)
+        self._checkpoints -= spent
+        return self.folder / name
 
-    def begin(self, plan: Plan, command: Sequence[str]) -> None:
-        inputs = {name: read_bytes(path) for name, path in plan.inputs.items()}
-        manifest = {
-            "format": FORMAT,
-            "name": plan.name,
-            "plan": plan.hash,
-            "command": list(command),
-            "started": datetime.now(UTC).isoformat(timespec="seconds"),
-            "versions": {"sojourn": sojourn.__version__, "python": platform.python_version()}
-            | {package: metadata.version(package) for package in _PACKAGES},
-            "platform": platform.platform(),
-            "git_commit": _git_commit(),
-            "inputs": {
-                name: hashlib.sha256(content).hexdigest() for name, content in inputs.items()
-            },
-        }
-        _write(self._manifest, json.dumps(manifest, indent=2).encode() + b"\n")
-        _write(self.folder / "experiment.yaml", dump_yaml(plan.document()).encode())
-        for name, content in inputs.items():
-            _write(self.folder / name, content)
+    def _checkpoint(self, cell: str, seed: int | None) -> Path:
+        return self.parts / f"{cell}-{seed}.json"
 
-    def save(self, rows: Sequence[Row]) -> None:
-        self.write_table(self.results.name, to_table(rows))
+    def save_checkpoint(self, state: Checkpoint) -> None:
+        self._checkpoints.add(path := self._checkpoint(state.cell, state.seed))
+        write_bytes(path, state.to_json().encode())
 
-    def write_table(self, name: str, table: Any) -> None:
-        pq.write_table(table, sink := pa.BufferOutputStream(), compression="zstd")
-        _write(self.folder / name, sink.getvalue().to_pybytes())
+    def finish(self, table: Table) -> None:
+        self.write_table(self.results.name, table)
+        # Oldest first, so that no old version of a replicate is ever left to stand alone.
+        for path in [*self._part_files(), *self._checkpoints]:
+            path.unlink(missing_ok=True)
+        with suppress(OSError):
+            self.parts.rmdir()
+
+    def discard(self) -> None:
+        """Undo `begin` in a folder that was empty before it."""
+        for name in _FOLDERS:
+            shutil.rmtree(self.folder / name, ignore_errors=True)
+        (self.folder / "experiment.yaml").unlink()
+        self._manifest.unlink()
 
 
-def _difference(stored: dict[str, Any], plan: Plan) -> str:
-    """The keys in which a stored cell differs from the nearest cell of `plan`."""
-
-    def leaves(config: dict[str, Any]) -> set[tuple[str, str]]:
-        sections = ((name, block) for name, block in config.items() if name != "expect")
-        return {
-            ("ask" if name == "ask" else f"{name}.{key}", repr(value))
-            for name, block in sections
-            for key, value in block.items()
-        }
-
-    nearest = min(
-        (leaves(stored) ^ leaves(entry.cell.config) for entry in plan.entries.values()), key=len
-    )
-    keys = sorted({key for key, _ in nearest})
-    return f"it differs in {', '.join(keys[:4])}" if keys else "its cells differ"
-
-
-def _write(path: Path, content: bytes) -> None:
-    """Whatever interrupts it, the file is either the old one or the new."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        with draft.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def _git_commit() -> str | None:
-    with suppress(OSError, subprocess.SubprocessError):
-        return subprocess.run(
-            ["git", "rev-parse", "HEAD"], capture_output=True, text=True, check=True, timeout=5
-        ).stdout.strip()
-    return None
+def _read(path: Path) -> Table:
+    with blame(str(path)):
+        try:
+            table = pq.ParquetFile(pa.BufferReader(read_bytes(path))).read()
+            for key in sorted({*TYPES, "at"} - {*table.column_names}):
+                raise InputError(f"its column {key} is missing")
+            # A table that went through pandas and back has the same values in other types.
+            types = {field.name: TYPES.get(field.name, field.type) for field in table.schema}
+            return table.cast(pa.schema(types))
+        except (pa.ArrowException, OSError):
+            raise InputError("it is damaged; delete it, and run again to replace it") from None

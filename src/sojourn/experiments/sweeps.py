@@ -16,7 +16,7 @@ from sojourn.experiments.overrides import MAX_CELLS, REMOVE, Override, parse_val
 from sojourn.files.tables import read_columns
 
 SECTIONS = (*GROUPS, "params", "data", "ask", "expect", "where")
-_FILE_KEYS = (*SECTIONS, "sweep", "defaults", "name", "description")
+_FILE_KEYS = (*SECTIONS, "sweep", "defaults", "name", "description", "executor")
 Origin = Literal["file", "sweep", "command"]
 
 
@@ -38,7 +38,7 @@ class Assignment:
 
 def _check_key(key: str, allowed: Sequence[str], value: object = None) -> None:
     section, dot, rest = key.partition(".")
-    if section in allowed and (not dot or (rest and section in SECTIONS)):
+    if section in allowed and (not dot or (rest and section in (*SECTIONS, "executor"))):
         return
     hint = suggest(section, allowed)
     if section in allowed:
@@ -51,7 +51,7 @@ def _check_key(key: str, allowed: Sequence[str], value: object = None) -> None:
         raise InputError(f"no such key; {hint}")
 
 
-def _defaults(entries: object) -> dict[str, Any]:
+def listed_defaults(entries: object) -> dict[str, Any]:
     """The choices in a Hydra `defaults` list."""
     choices = {}
     for entry in entries if isinstance(entries, list) else [entries]:
@@ -60,7 +60,11 @@ def _defaults(entries: object) -> dict[str, Any]:
         if not isinstance(entry, dict):
             raise InputError(f"defaults: {entry} is not a choice such as `- model: frog`")
         for key, name in entry.items():
-            _check_key(group := key.split()[-1].lstrip("/") if key.strip() else key, GROUPS, name)
+            _check_key(
+                group := key.split()[-1].lstrip("/") if key.strip() else key,
+                (*GROUPS, "executor"),
+                name,
+            )
             choices[group] = name
     return choices
 
@@ -116,21 +120,26 @@ def points(
     for override in overrides:
         _check_key(
             override.key,
-            (*SECTIONS, "name", "sweep"),
+            (*SECTIONS, "name", "sweep", "executor"),
             None if REMOVE in override.values else override.values[0],
         )
-    command = {each.key: each for each in overrides if each.key != "name"}  # The last one wins.
+    # The last one wins.
+    command = {o.key: o for o in overrides if o.key.partition(".")[0] not in ("name", "executor")}
     sweep, sweep_folder = document.get("sweep"), folder
     if other := command.pop("sweep", None):
         if len(other.values) > 1:
             raise InputError("sweep: give one CSV file; to sweep a key, write key=a,b")
         sweep, sweep_folder = None if other.values[0] is REMOVE else other.values[0], Path()
-    written = [*_defaults(document.get("defaults", [])).items()]
+    written = [*listed_defaults(document.get("defaults", [])).items()]
     written += sorted(
         ((k, v) for k, v in document.items() if k.partition(".")[0] in SECTIONS),
         key=lambda kv: "." in kv[0],
     )
-    fixed = [Assignment(key, value, "file", folder) for key, value in written if value is not None]
+    fixed = [
+        Assignment(key, value, "file", folder)
+        for key, value in written
+        if value is not None and key != "executor"
+    ]
 
     def replaced(key: str) -> bool:
         return any(

@@ -30,6 +30,10 @@ class Row(NamedTuple):
 
 def read_bytes(path: Path) -> bytes:
     try:
+        # A config must not be a way to read the environment, a terminal or an endless device.
+        special = path.exists() and not (path.is_file() or path.is_dir())
+        if special or path.resolve().parts[1:2] in (("proc",), ("sys",)):
+            raise InputError("it is not an ordinary file")
         return path.read_bytes()
     except FileNotFoundError:
         names = [each.name for each in path.parent.glob("*")]

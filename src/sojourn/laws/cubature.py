@@ -27,8 +27,10 @@ _TOLERANCE, _MAX_CELLS = 1e-12, 1_000_000
 
 
 # From values at the nodes to Chebyshev coefficients; and Clenshaw and Curtis's weights.
-_SERIES = np.linalg.inv(np.polynomial.chebyshev.chebvander(_NODES, 16))
-_WEIGHTS = np.array([2 / (1 - k * k) if k % 2 == 0 else 0.0 for k in range(17)]) @ _SERIES
+# Draws by inversion rest on these, so BLAS, whose sums vary with the processor, is kept out.
+_HALVED = np.array([0.5, *[1.0] * 15, 0.5])
+_SERIES = np.polynomial.chebyshev.chebvander(_NODES, 16).T * np.outer(_HALVED, _HALVED) / 8
+_WEIGHTS = np.sum([_SERIES[k] * 2 / (1 - k * k) for k in range(0, 17, 2)], axis=0)
 
 
 class Axis(NamedTuple):

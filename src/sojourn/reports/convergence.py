@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from sojourn.errors import brief
-from sojourn.experiments.results import Row, as_text, sweep_columns
+from sojourn.experiments.rows import Row, as_text, sweep_columns
 from sojourn.reports.columns import Notes, aligned
 from sojourn.reports.digits import count, precise, rounded
 from sojourn.reports.table import grouped, label

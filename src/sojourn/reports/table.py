@@ -10,7 +10,7 @@ from rich.text import Text
 
 from sojourn.errors import brief, printable
 from sojourn.experiments.judging import SEVERITY, Judgement
-from sojourn.experiments.results import Row, as_text, sweep_columns
+from sojourn.experiments.rows import Row, as_text, sweep_columns
 from sojourn.reports.columns import Notes
 from sojourn.reports.digits import count, precise, rounded
 
@@ -171,7 +171,9 @@ def label(value: object) -> str:
 def render(judgement: Judgement, width: int = 100) -> Iterator[Text]:
     """Users' text goes in as `Text`, so none of it is ever read as markup."""
     notes = Notes()
-    for rows in grouped(judgement.pooled, lambda row: row["model"]):
+    pooled = judgement.pooled
+    filled = [key for key in pooled.column_names if pooled[key].null_count < len(pooled)]
+    for rows in grouped(pooled.select(filled).to_pylist(), lambda row: row["model"]):
         yield from _Block(rows, notes, width).lines()
         yield Text()
     yield from map(Text, notes.lines(width))
@@ -181,11 +183,13 @@ def render(judgement: Judgement, width: int = 100) -> Iterator[Text]:
 
 
 def totals(judgement: Judgement) -> Iterator[Text]:
-    counts = [f"{n:,} {word}" for word in SEVERITY if (n := judgement.count(word))]
-    total, seeds = len(judgement.rows), len({row["seed"] for row in judgement.rows} - {None})
+    counts = [f"{n:,} {word}" for word in SEVERITY if (n := judgement.counts[word])]
+    total, seeds = len(judgement.table), len(judgement.table["seed"].unique().drop_null())
     pooled = f"; the table pools {seeds:,} seeds" if seeds > 1 else ""
-    yield Text(f"{total:,} row{'s' * (total > 1)}: {', '.join(counts)}{pooled}.")
-    if not judgement.count("fail") and any(row["verdict"] == "fail" for row in judgement.pooled):
+    yield Text(
+        f"{total:,} row{'s' * (total > 1)}: {', '.join(counts) or 'nothing is stored yet'}{pooled}."
+    )
+    if not judgement.counts["fail"] and judgement.fails_pooled:
         yield Text("No seed fails alone, but pooled they do.", _STYLES["fail"])
     if biases := judgement.detectable:
         typical, worst = (

@@ -52,7 +52,9 @@ def link(functions: Functions, entry: str) -> Callable[..., Any]:
             copies[role].__qualname__ = f"{role}_{name}"
             if "python" not in modes:
                 # With nothing allocated, numba need not count references to every array passed.
-                options = {"cache": cached} if role == entry else {"forceinline": True}
+                options = (
+                    {"cache": cached, "nogil": True} if role == entry else {"forceinline": True}
+                )
                 copies[role] = numba.njit(error_model="numpy", _nrt=False, **options)(copies[role])
         for scope in scopes.values():
             scope.update(copies)

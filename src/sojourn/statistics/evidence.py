@@ -1,10 +1,11 @@
 """Evidence: the few sums that an answer rests on, enough to test it and to pool it later."""
 
-import json
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Self
+
+from sojourn.statistics.records import Record
 
 CONFIDENCE = 0.05  # Stored intervals are 95% intervals.
 
@@ -66,12 +67,7 @@ class Test:
 
 
 @dataclass(frozen=True)
-class Evidence(ABC):
-    _rules: ClassVar[dict[str, type["Evidence"]]] = {}
-
-    def __init_subclass__(cls) -> None:
-        Evidence._rules[cls.__name__] = cls
-
+class Evidence(Record, ABC):
     @abstractmethod
     def summary(self) -> Summary: ...
 
@@ -81,17 +77,6 @@ class Evidence(ABC):
     @abstractmethod
     def __add__(self, other: Self) -> Self:
         """The evidence of two independent runs together."""
-
-    def to_json(self) -> str:
-        return json.dumps(self, default=lambda x: {"rule": type(x).__name__, **vars(x)})
-
-    @classmethod
-    def from_json(cls, text: str) -> "Evidence":
-        def revive(fields: dict[str, Any]) -> Evidence:
-            return cls._rules[fields.pop("rule")](**fields)
-
-        evidence: Evidence = json.loads(text, object_hook=revive)
-        return evidence
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,11 @@ from typing import Self
 import numpy as np
 
 from sojourn.arrays import Array
+from sojourn.statistics.records import Record
 
 
 @dataclass(frozen=True)
-class Moments:
+class Moments(Record):
     """`n` draws, their `mean`, and the sums of products of two and of three deviations.
 
     Nothing here calls BLAS, whose sums depend on the processor and on the number of threads.

@@ -19,6 +19,7 @@ from sojourn.statistics.evidence import (
     Truth,
     undecided,
 )
+from sojourn.statistics.histograms import Window
 
 # Ranks kept, in standard deviations from the quantile's own; a test goes out no further.
 _RUNGS = np.concatenate([np.arange(-8, -3, 0.25), np.arange(-30, 30) / 10, np.arange(3, 8.1, 0.25)])
@@ -35,16 +36,15 @@ class Quantile(Evidence):
     censored: int = 0
 
     @classmethod
-    def of(cls, q: float, lows: Array, highs: Array) -> Self:
-        """From independent draws, each known to lie between its low and its high."""
-        n, censored = len(lows), int((lows != highs).sum())
-        lows, highs = np.sort(lows), np.sort(highs)
-        ranks = np.ceil(n * q + _RUNGS * math.sqrt(n * q * (1 - q) + 1)).astype(int) - 1
-        values = highs[np.clip(ranks, 0, n - 1)] if n else highs
+    def of(cls, draws: Window) -> Self:
+        """From independent draws."""
+        n = draws.lows.n
+        values = draws.highs.at(draws.ranks(_RUNGS)) if n else np.empty(0)
+        values = np.clip(values, draws.low, draws.high)
         points = np.unique([*values, *np.nextafter(values, -math.inf)])
-        sure, possible = (np.searchsorted(x, points, side="right").tolist() for x in (highs, lows))
+        sure, possible = draws.highs.up_to(points).tolist(), draws.lows.up_to(points).tolist()
         below = [Count(k, n, most - k) for k, most in zip(sure, possible, strict=True)]
-        return cls(q, points.tolist(), [*below], n, censored)
+        return cls(draws.q, points.tolist(), [*below], n, draws.censored)
 
     @classmethod
     def stepwise(cls, q: float, values: Array, below: Sequence[Evidence], n: int) -> Self:

@@ -1,0 +1,3 @@
+# An existing Dask cluster; give executor.address on the command line.
+kind: dask
+patience: 60

@@ -1,0 +1,57 @@
+"""The `sojourn` command."""
+
+import io
+import os
+import shlex
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from sojourn.cli.grammar import parse
+from sojourn.cli.handlers import tell
+from sojourn.errors import InputError, Stopped
+
+
+class _Terminated(KeyboardInterrupt):
+    pass
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A label may be beyond the terminal's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    words = list(sys.argv[1:] if argv is None else argv)
+    again = f"to carry on, run: {shlex.join(['sojourn', *words])}"
+    try:
+        arguments = parse(words)
+        status: int = arguments.handler(arguments)
+    except InputError as error:
+        tell("error", error)
+        return 2
+    except KeyboardInterrupt as interruption:
+        tell("interrupted", again)
+        return 143 if isinstance(interruption, _Terminated) else 130
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (OSError, Stopped) as error:
+        tell("error", error)
+        if words[:1] == ["run"]:
+            tell("stopped", f"once that is mended, {again}")
+        return 1
+    return status
+
+
+def _terminate(*_: object) -> NoReturn:
+    raise _Terminated
+
+
+def command() -> NoReturn:
+    """`main`, as a process of its own."""
+    signal.signal(signal.SIGTERM, _terminate)
+    if (status := main()) in (130, 143):
+        # A thread may be deep in the compiler, which does not survive Python's own way out.
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(status)
+    sys.exit(status)

@@ -1,0 +1,134 @@
+"""The commands and their options."""
+
+import argparse
+from collections.abc import Callable
+from typing import NoReturn
+
+import sojourn
+from sojourn.cli import handlers
+from sojourn.errors import InputError, suggest
+
+_EXAMPLES = """examples:
+  sojourn run experiment.yaml params.p=0.1,0.2 seeds.count=5 --out outputs/trial
+  sojourn run model=poisson estimator=exact,monte_carlo --ask 'P(X(2) > 3)'
+  sojourn check outputs/trial
+
+exit status:
+  0 success, 1 an error or a disagreement, 2 bad input, 3 nothing passed, 130 interrupted"""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}; see `{self.prog} --help`")
+
+
+def _fraction(text: str) -> float:
+    try:
+        if 0 < float(text) < 1:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text} must be a number between 0 and 1")
+
+
+def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
+    top = _Parser(
+        prog="sojourn",
+        description=sojourn.__doc__,
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    top.add_argument("--version", action="version", version=f"sojourn {sojourn.__version__}")
+    commands = top.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def command(name: str, handler: Callable[[argparse.Namespace], int]) -> _Parser:
+        parser = commands.add_parser(
+            name, help=handler.__doc__, description=handler.__doc__, allow_abbrev=False
+        )
+        parser.set_defaults(handler=handler)
+        return parser
+
+    run, check = command("run", handlers.run), command("check", handlers.check)
+    compare, diagnose = command("compare", handlers.compare), command("diagnose", handlers.diagnose)
+    reproduce = command("reproduce", handlers.reproduce)
+    describe, list_ = command("describe", handlers.describe), command("list", handlers.list_)
+    for parser in (run, describe):
+        parser.add_argument(
+            "arguments",
+            nargs="*",
+            metavar="FILE | key=value",
+            help="an experiment file, then overrides; a,b,c sweeps",
+        )
+    describe.add_argument("--json", action="store_true", help="print it all, a line to a model")
+    run.add_argument(
+        "--ask",
+        action="append",
+        default=[],
+        metavar="QUESTION",
+        help="replace the questions; may be repeated",
+    )
+    run.add_argument(
+        "--out", metavar="DIR", help="where to write (default: outputs/<name>-<plan hash>)"
+    )
+    run.add_argument("--cfg", choices=["job"], help="print the composed config, and run nothing")
+    run.add_argument("-m", "--multirun", action="store_true", help="accepted, and never needed")
+    run.add_argument("--dry-run", action="store_true", help="count the cells, and what is done")
+    run.add_argument("--fail-fast", action="store_true", help="stop at the first cell that raises")
+    for parser in (check, compare, reproduce):
+        parser.add_argument("folder", metavar="DIR")
+    reproduce.add_argument("overrides", nargs="*", metavar="executor.key=value", default=[])
+    reproduce.add_argument("--cell", help="replay only the cell whose name begins so")
+    reproduce.add_argument("--seed", type=int, help="replay only this seed")
+    for parser in (run, check, compare, reproduce, describe, list_):
+        parser.add_argument(
+            "--plugin",
+            action="append",
+            default=[],
+            metavar="FILE",
+            help="run this Python file, for the kinds that it defines",
+        )
+    diagnose.add_argument("files", nargs="+", metavar="FILE", help="CmdStan CSV, CSV or Parquet")
+    check.add_argument("--brief", action="store_true", help="print only the totals")
+    check.add_argument("--strict", action="store_true", help="exit 3 if any row is inconclusive")
+    check.add_argument(
+        "--alpha", type=_fraction, help="the chance that a correct run fails (default: 0.001)"
+    )
+    check.add_argument(
+        "--resolution",
+        type=_fraction,
+        help="the share of a value that a pass must resolve (default: 0.2)",
+    )
+    for parser in (run, describe, list_):
+        parser.add_argument(
+            "--config-dir",
+            action="append",
+            default=[],
+            metavar="DIR",
+            help="a folder of your own options, which win",
+        )
+    return top, commands.choices
+
+
+def parse(argv: list[str]) -> argparse.Namespace:
+    top, commands = _parsers()
+    if not argv or argv[0].startswith("-"):
+        return top.parse_args(argv or ["--help"])
+    if argv[0] not in commands:
+        raise InputError(f"there is no command {argv[0]}; {suggest(argv[0], commands)}")
+    parser = commands[argv[0]]
+    flags = [
+        word
+        for word in parser.format_usage().replace("[", " ").replace("]", " ").split()
+        if word.startswith("--")
+    ]
+    for word in argv[1:]:
+        if (flag := word.partition("=")[0]).startswith("--") and flag not in (
+            *flags,
+            "--help",
+            "--multirun",
+            "--",
+        ):
+            raise InputError(f"{argv[0]} has no option {flag}; {suggest(flag, flags)}")
+    arguments = parser.parse_intermixed_args(argv[1:])
+    arguments.command = ["sojourn", *argv]
+    return arguments

@@ -1,0 +1,186 @@
+"""What each command does. Each imports what it needs, so that `--help` is quick."""
+
+import argparse
+import shlex
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sojourn.errors import printable
+
+if TYPE_CHECKING:
+    from sojourn.experiments.archive import Archive
+    from sojourn.experiments.judging import Judgement
+
+
+def tell(kind: str, message: object) -> None:
+    print(f"{kind}: {printable(str(message))}", file=sys.stderr)
+
+
+def _show(judgement: "Judgement", brief: bool = False) -> None:
+    from rich.console import Console
+
+    from sojourn.reports.table import render, totals
+
+    console = Console(highlight=False, soft_wrap=True)
+    width = max(console.width, 60) if console.is_terminal else 100
+    for line in totals(judgement) if brief else render(judgement, width):
+        console.print(line)
+
+
+@contextmanager
+def _progress() -> Iterator[Callable[[float], None]]:
+    """A bar in the terminal, which appears only once a run has proved long."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    progress = Progress(console=Console(stderr=True), transient=True)
+    task, start = progress.add_task("running", total=1), time.monotonic()
+
+    def report(share: float) -> None:
+        progress.update(task, completed=share)
+        if progress.console.is_terminal and time.monotonic() > start + 1:
+            progress.start()
+
+    try:
+        yield report
+    finally:
+        if progress.live.is_started:
+            progress.stop()
+
+
+def _quoted(path: Path) -> str:
+    return printable(shlex.quote(str(path)))
+
+
+def run(arguments: argparse.Namespace) -> int:
+    """Run an experiment, print its answers and store them."""
+    from sojourn.experiments.commands import split_arguments
+    from sojourn.experiments.planner import make_plan
+    from sojourn.experiments.resumption import progress_in
+    from sojourn.experiments.runner import execute
+    from sojourn.experiments.store import Store
+
+    experiment, overrides = split_arguments(arguments.arguments)
+    plan = make_plan(experiment, overrides, arguments.ask, arguments.config_dir, arguments.plugin)
+    for notice in plan.notices:
+        tell("notice", notice)
+    if arguments.cfg:
+        print(plan.as_yaml(stored=False), end="")
+        return 0
+    store = Store(arguments.out or Path("outputs", f"{plan.name}-{plan.hash[:8]}"))
+    if arguments.dry_run:
+        progress = progress_in(store, plan)
+        done, begun = len(progress.done), len(progress.begun)
+        print(f"Cells: {len(plan.entries):,}; with their seeds, replicates: {plan.size:,}")
+        print(f"Done in {_quoted(store.folder)}: {done:,}")
+        print(
+            f"To run: {plan.size - done:,}, of which {begun:,} begun and {progress.failed:,} failed"
+        )
+        return 0
+    with _progress() as report:
+        judgement = execute(plan, store, arguments.command, report, arguments.fail_fast)
+    del plan  # A large sweep needs the room.
+    _show(judgement)
+    print(f"Stored in {_quoted(store.folder)}")
+    return 1 if judgement.counts["error"] else 0
+
+
+def _archive(arguments: argparse.Namespace) -> "Archive":
+    from sojourn.experiments.archive import Archive
+
+    archive = Archive(arguments.folder, arguments.plugin)
+    if archive.shortfall:
+        tell("notice", archive.shortfall)
+    return archive
+
+
+def check(arguments: argparse.Namespace) -> int:
+    """Test a stored run against analytic values, computed afresh."""
+    from sojourn.statistics.verdicts import Standard
+
+    standard = Standard(
+        arguments.alpha or Standard.alpha, arguments.resolution or Standard.resolution
+    )
+    judgement = (archive := _archive(arguments)).judge(standard)
+    _show(judgement, arguments.brief)
+    status = judgement.status(arguments.strict) or 3 * bool(archive.shortfall)
+    doubt = "some rows are inconclusive" if judgement.counts["pass"] else "no row passed"
+    doubt = "the run is unfinished" if archive.shortfall else doubt
+    print({0: "Check passed.", 1: "Check failed.", 3: f"Check undecided: {doubt}."}[status])
+    return status
+
+
+def compare(arguments: argparse.Namespace) -> int:
+    """Rank a stored run's estimator and sampler settings over its seeds."""
+    from sojourn.experiments.commands import comparison
+    from sojourn.reports.convergence import comparison_lines
+
+    print(*comparison_lines(comparison(_archive(arguments)).to_pylist()), sep="\n")
+    print(f"Stored in {_quoted(Path(arguments.folder, 'comparison.parquet'))}")
+    return 0
+
+
+def reproduce(arguments: argparse.Namespace) -> int:
+    """Run a stored run again from its folder alone, and compare every number."""
+    from sojourn.experiments.reproduction import reproduce_run
+    from sojourn.reports.reproduction import reproduction_lines
+
+    archive = _archive(arguments)
+    with _progress() as report:
+        found = reproduce_run(archive, arguments.overrides, arguments.cell, arguments.seed, report)
+    print(*reproduction_lines(found), sep="\n")
+    return 0 if found else 1
+
+
+def diagnose(arguments: argparse.Namespace) -> int:
+    """Give R-hat, ESS and MCSE of draws made elsewhere."""
+    from sojourn.diagnosis import diagnose
+    from sojourn.reports.convergence import diagnosis_lines
+
+    print(*diagnosis_lines(diagnose(*arguments.files)), sep="\n")
+    return 0
+
+
+def describe(arguments: argparse.Namespace) -> int:
+    """Show a model's structure: classes, periods, stationary laws, absorption, spectrum."""
+    import json
+
+    from sojourn.experiments.commands import descriptions
+
+    found, notices = descriptions(arguments.arguments, arguments.config_dir, arguments.plugin)
+    for notice in notices:
+        tell("notice", notice)
+    for k, (labels, description) in enumerate(found):
+        if arguments.json:
+            print(json.dumps(labels | description.to_dict(), allow_nan=False))
+        else:
+            title = printable(" ".join(f"{key}={value}" for key, value in labels.items()))
+            print("\n" * (k > 0) + f"{title}\n" * bool(title) + repr(description))
+    return 0
+
+
+def list_(arguments: argparse.Namespace) -> int:
+    """List the options of every config group."""
+    from sojourn.experiments.groups import BASES
+    from sojourn.experiments.options import Options
+    from sojourn.experiments.planner import load_plugins
+    from sojourn.plugins import is_built_in
+
+    load_plugins(arguments.plugin)
+    options, lines = Options([Path(folder) for folder in arguments.config_dir]), {}
+    for group, paths in options.paths.items():
+        for name in sorted(paths):
+            default = " (default)" if options.defaults.get(group) == name else ""
+            lines[f"{group}={name}"] = options.summary(group, name) + default
+        for kind in map(BASES[group].of_kind, BASES[group].kinds()) if group in BASES else ():
+            if not is_built_in(kind):
+                lines.setdefault(
+                    f"{group}={kind.kind}", (kind.__doc__ or "").strip().split("\n")[0]
+                )
+    width = max(map(len, lines))
+    print(*(printable(f"{choice:{width}}  {text}") for choice, text in lines.items()), sep="\n")
+    return 0

@@ -1,0 +1,76 @@
+"""The sums of a simulation's blocks, merged in an order that depends on nothing but their places.
+
+Floating-point addition is not associative. So blocks are merged in pairs, then pairs of pairs, and
+so on: any aligned stretch of 2^k blocks has one sum, wherever and whenever it is worked out.
+"""
+
+from dataclasses import dataclass, field
+from functools import reduce
+from typing import Any
+
+from sojourn.statistics.records import Record
+
+
+def merge(a: Any, b: Any) -> Any:
+    """Lists and mappings merge entry by entry. None is nothing; text is a refusal, and stays."""
+    if a is None or b is None:
+        return b if a is None else a
+    if isinstance(a, str) or isinstance(b, str):
+        return a if isinstance(a, str) else b
+    if isinstance(a, list):
+        return [merge(x, y) for x, y in zip(a, b, strict=True)]
+    if isinstance(a, dict):
+        return {key: merge(a.get(key), b.get(key)) for key in a | b}
+    return a + b
+
+
+@dataclass(frozen=True)
+class Part(Record):
+    """What `n` draws add up to for each question. Once `halted`, later draws do not count."""
+
+    n: int
+    cost: float
+    sums: list[Any]
+    halted: bool = False
+
+    def __add__(self, other: "Part") -> "Part":
+        if self.halted:
+            return self
+        sums = merge(self.sums, other.sums)
+        return Part(self.n + other.n, self.cost + other.cost, sums, other.halted)
+
+
+@dataclass
+class Fold(Record):
+    """The first `done` of some `blocks`: the `stack` has a part for each bit of that number.
+
+    `prefixes` are the sums of the first 1, 2, 4, ... blocks.
+    """
+
+    blocks: int
+    done: int = 0
+    stack: list[Part] = field(default_factory=list)
+    prefixes: list[Part] = field(default_factory=list)
+
+    @property
+    def finished(self) -> bool:
+        return self.done >= self.blocks or any(part.halted for part in self.stack)
+
+    def stretch(self, first: int, most: float) -> int:
+        """The most blocks from `first` on that can be summed apart."""
+        count = 1
+        while first and first % (2 * count) == 0 and 2 * count <= min(most, self.blocks - first):
+            count *= 2
+        return count
+
+    def push(self, part: Part, count: int = 1) -> None:
+        """Add the sum of the next stretch."""
+        place, self.done = self.done // count, self.done + count
+        while place % 2:
+            part, place = self.stack.pop() + part, place // 2
+        self.stack.append(part)
+        if not place:
+            self.prefixes.append(part)
+
+    def total(self) -> Part:
+        return reduce(lambda later, earlier: earlier + later, reversed(self.stack))

@@ -1,0 +1,61 @@
+"""What all Monte Carlo work shares: blocks of independent draws, and the answers as they grow."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+from sojourn.errors import Unsupported
+from sojourn.estimators.blocks import Fold, Part
+from sojourn.estimators.estimator import Answer, Job, Point, Traced, Work, attempt
+from sojourn.language.questions import Question
+from sojourn.statistics.evidence import Summary
+from sojourn.streams.sfc64 import BLOCK, Streams
+
+
+class Sampling(Work):
+    """Block 0 may settle how the others are summed, so every process draws it first."""
+
+    def __init__(self, job: Job, questions: Sequence[Question], paths: int, max_steps: int) -> None:
+        self.job, self.questions, self.paths, self.max_steps = job, questions, paths, max_steps
+
+    @abstractmethod
+    def draw(self, streams: Streams, first: bool) -> Part: ...
+
+    @abstractmethod
+    def conclude(self, k: int, sums: Any) -> Answer:
+        """The answer to question k."""
+
+    def count(self) -> int:
+        return -(-self.paths // BLOCK)
+
+    def _streams(self, index: int) -> Streams:
+        return Streams.block(self.job.key, index, min(BLOCK, self.paths - index * BLOCK))
+
+    @cached_property
+    def _first(self) -> Part:
+        return self.draw(self._streams(0), first=True)
+
+    def part(self, index: int) -> Part:
+        first = self._first
+        return self.draw(self._streams(index), first=False) if index else first
+
+    def answer(self, k: int, part: Part) -> Answer | Unsupported:
+        sums = part.sums[k]
+        return Unsupported(sums) if isinstance(sums, str) else attempt(self.conclude, k, sums)
+
+    def answers(self, fold: Fold) -> Iterator[Answer | Unsupported]:
+        self.part(0)
+        total = fold.total()
+        for k in range(len(self.questions)):
+            answer = self.answer(k, total)
+            if not isinstance(answer, Unsupported) and None in answer:
+                earlier = [_point(p, self.answer(k, p)) for p in fold.prefixes if p.n < total.n]
+                answer = Traced(answer, [*earlier, _point(total, answer)])
+            yield answer
+
+
+def _point(part: Part, answer: Answer | Unsupported) -> Point:
+    known = not isinstance(answer, Unsupported) and answer.get(None)
+    summary = known.summary() if known else Summary()
+    return Point(part.n, float(part.cost), summary.estimate, summary.low, summary.high)

@@ -1,0 +1,132 @@
+"""An existing Dask cluster. Its workers need Sojourn, and no files."""
+
+import pickle
+import time
+from collections.abc import Callable, Hashable, Sequence
+from concurrent.futures import CancelledError, Future
+from contextlib import suppress
+from typing import Annotated, Any, ClassVar
+
+from pydantic import Field
+
+from sojourn.environment import numerics
+from sojourn.errors import InputError, Stopped
+from sojourn.executors.executor import Executor, Lost, Pool, Task
+from sojourn.settings import Float
+
+
+class Dask(Executor):
+    """The scheduler at `address`, or else that of the current client. With no worker for
+    `patience` seconds, the run stops."""
+
+    kind: ClassVar[str] = "dask"
+    shares_files: ClassVar[bool] = False
+    guarded: ClassVar[tuple[str, ...]] = ("address",)  # A scheduler can run code in its clients.
+
+    address: str | None = None
+    patience: Annotated[Float, Field(ge=0)] = 60.0
+
+    def open(self, context: Any) -> Pool:
+        try:
+            import distributed
+        except ImportError:
+            raise InputError("executor=dask: it needs the package distributed") from None
+        try:
+            if self.address is None:
+                return _Cluster(distributed.get_client(), self, context)
+            client = distributed.Client(self.address, timeout=10, set_as_default=False)
+        except (OSError, ValueError) as error:
+            if self.address is None:
+                raise InputError("executor.address is missing; give tcp://HOST:PORT") from None
+            raise InputError(f"executor.address={self.address}: {error}") from None
+        return _Cluster(client, self, context)
+
+
+def _entrance(ours: dict[str, str]) -> Callable[..., Any]:
+    """What a worker is sent. Being nested it travels whole, and so runs under any Sojourn or none.
+    It gives text if the worker is unfit."""
+
+    def enter(context: tuple[str, bytes] | None = None, task: bytes = b"") -> Any:
+        try:
+            from sojourn.environment import numerics
+        except ImportError:
+            return "it lacks this version of Sojourn"
+        for name, theirs in numerics().items():
+            if theirs != ours.get(name):
+                return f"it has {name} {theirs}, and this machine {ours.get(name)}"
+        if context is None:
+            return None
+        from sojourn.executors._remote import perform
+
+        return perform(*context, task)
+
+    return enter
+
+
+class _Cluster(Pool):
+    def __init__(self, client: Any, settings: Dask, context: Any) -> None:
+        import cloudpickle
+
+        self.client, self.settings, self.enter = client, settings, _entrance(numerics())
+        self.known: list[tuple[str, int]] = []
+        self.asked, self.seen = 0.0, time.monotonic()
+        self.running: dict[Future[Any], Any] = {}
+        for worker, fault in client.run(self.enter, on_error="ignore").items():
+            if fault:
+                self.close()
+                raise InputError(_unfit(worker, fault))
+        # As the result of a task it can be made again, whichever workers die.
+        self.context = client.submit(tuple, (str(time.time_ns()), cloudpickle.dumps(context)))
+
+    def lanes(self, backlog: float) -> Sequence[Hashable]:
+        if (now := time.monotonic()) > self.asked + 1:
+            try:
+                threads = self.client.sync(
+                    self.client.scheduler.ncores_running, callback_timeout=30
+                )
+            except (OSError, AttributeError, RuntimeError, CancelledError):
+                raise Stopped("the connection to the scheduler was lost") from None
+            self.asked, self.known = now, [(w, k) for w, n in threads.items() for k in range(n)]
+            self.seen = now if self.known else self.seen
+            if now > self.seen + self.settings.patience:
+                raise Stopped(
+                    f"the cluster has had no worker for {self.settings.patience:g} s; "
+                    "start one, or raise executor.patience"
+                )
+        return self.known
+
+    def submit(self, lane: tuple[str, int], task: Task) -> Future[Any]:
+        # A worker keeps its last model, so it is preferred but not insisted on.
+        remote = self.client.submit(
+            self.enter,
+            self.context,
+            pickle.dumps(task),
+            pure=False,
+            workers=[lane[0]],
+            allow_other_workers=True,
+        )
+        self.running[future := Future[Any]()] = remote
+        remote.add_done_callback(future.set_result)
+        return future
+
+    def result(self, lane: tuple[str, int], future: Future[Any]) -> Any:
+        from distributed import KilledWorker
+
+        try:
+            # If the worker died just after it finished, the result would wait on another.
+            outcome = self.running.pop(future).result(timeout=30)
+        except (KilledWorker, CancelledError, OSError):
+            raise Lost from None
+        if isinstance(outcome, str):
+            raise Stopped(_unfit(lane[0], outcome))
+        return pickle.loads(outcome)
+
+    def close(self) -> None:
+        self.running.clear()
+        if self.settings.address is not None:
+            with suppress(OSError):
+                self.client.close(timeout=5)
+
+
+def _unfit(worker: str, fault: str) -> str:
+    return f"the worker {worker} could give other numbers: {fault}; install the same on both"

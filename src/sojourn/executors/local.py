@@ -1,0 +1,129 @@
+"""This machine: a thread of the driver while the work is small, and then a process on each core."""
+
+import os
+import queue
+import threading
+from collections.abc import Hashable, Sequence
+from concurrent.futures import BrokenExecutor, Future
+from typing import Annotated, Any, ClassVar
+
+from pydantic import Field
+
+from sojourn.errors import Stopped
+from sojourn.executors import _worker
+from sojourn.executors.executor import Executor, Lost, Pool, Task
+from sojourn.settings import Int
+
+WORTH = 4.0  # Seconds of waiting work that repay the start of the processes.
+_ENVIRONMENT = {
+    **dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1"),
+    "PYTHONSAFEPATH": "1",  # Else Python would import from the working folder, whosever it is.
+    "PYTHONWARNINGS": "ignore:resource_tracker",
+}
+
+
+class Local(Executor):
+    """With no number of `workers`, every core is used once the work is worth it."""
+
+    kind: ClassVar[str] = "local"
+
+    workers: Annotated[Int, Field(ge=1, le=1024)] | None = None
+
+    def open(self, context: Any) -> Pool:
+        return _Machine(context, self.workers)
+
+
+class _Thread:
+    """Unlike a thread of the standard pool, it does not keep an interrupted program alive."""
+
+    def __init__(self, context: Any) -> None:
+        self.tasks: queue.SimpleQueue[tuple[Task, Future[Any]] | None] = queue.SimpleQueue()
+        threading.Thread(target=self._serve, args=[context], daemon=True).start()
+
+    def _serve(self, context: Any) -> None:
+        for task, future in iter(self.tasks.get, None):
+            try:
+                future.set_result(task(context))
+            except BaseException as error:
+                future.set_exception(error)
+
+    def submit(self, task: Task) -> Future[Any]:
+        future: Future[Any] = Future()
+        self.tasks.put((task, future))
+        return future
+
+    def close(self) -> None:
+        self.tasks.put(None)
+
+
+class _Process:
+    """A pool of one, so that a worker's death costs its own task and no other."""
+
+    def __init__(self, context: bytes) -> None:
+        from loky import ProcessPoolExecutor
+
+        self.pool = ProcessPoolExecutor(
+            1, initializer=_worker.guard, initargs=(os.getpid(),), env=_ENVIRONMENT
+        )
+        self.started: Future[None] = self.pool.submit(_worker.receive, context)
+
+    def submit(self, task: Task) -> Future[Any]:
+        try:
+            future: Future[Any] = self.pool.submit(_worker.perform, task)
+        except BrokenExecutor as error:  # It died while idle.
+            (future := Future()).set_exception(error)
+        return future
+
+    def close(self) -> None:
+        self.pool.shutdown(kill_workers=True)
+
+
+class _Machine(Pool):
+    def __init__(self, context: Any, workers: int | None) -> None:
+        self.context, self.workers, self.wanted = context, workers, 0
+        self.thread, self.pickled, self.false_starts = _Thread(context), b"", 0
+        self.processes: list[_Process] = []
+
+    def lanes(self, backlog: float) -> Sequence[Hashable]:
+        if not self.wanted and (self.workers or backlog > WORTH):
+            self.wanted = self.workers or _cores()
+        for process in [each for each in self.processes if each.started.done()]:
+            if error := process.started.exception():
+                self._bury(process)
+                self.false_starts += 1
+                if self.false_starts > 2 * self.wanted:
+                    raise Stopped(f"workers cannot start ({error}); try executor.workers=1")
+        while len(self.processes) < self.wanted > 1:
+            self.processes.append(_Process(self._pickled()))
+        ready = [p for p in self.processes if p.started.done() and not p.started.exception()]
+        return ready if ready or (self.workers or 1) > 1 else [self.thread]
+
+    def _pickled(self) -> bytes:
+        import cloudpickle
+
+        self.pickled = self.pickled or cloudpickle.dumps(self.context)
+        return self.pickled
+
+    def _bury(self, process: _Process) -> None:
+        self.processes.remove(process)
+        process.close()
+
+    def submit(self, lane: _Thread | _Process, task: Task) -> Future[Any]:
+        return lane.submit(task)
+
+    def result(self, lane: Any, future: Future[Any]) -> Any:
+        if isinstance(future.exception(), BrokenExecutor):
+            self._bury(lane)
+            raise Lost
+        return future.result()
+
+    def close(self) -> None:
+        self.thread.close()
+        for process in self.processes:
+            process.close()
+
+
+def _cores() -> int:
+    from loky import cpu_count
+
+    return int(cpu_count())

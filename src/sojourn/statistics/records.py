@@ -1,0 +1,47 @@
+"""Sums that are stored as JSON. Reading one back can build nothing but a record or an array."""
+
+import base64
+import json
+from dataclasses import fields
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from sojourn.errors import InputError
+
+
+class Record:
+    """The base of dataclasses that hold only numbers, text, arrays, lists and other records."""
+
+    _rules: ClassVar[dict[str, type["Record"]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        Record._rules[cls.__name__] = cls
+
+    def to_json(self) -> str:
+        return json.dumps(self, default=_encode)
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        try:
+            record = json.loads(text, object_hook=_decode)
+        except (ValueError, KeyError, TypeError, RecursionError):
+            record = None
+        if not isinstance(record, cls):
+            raise InputError("the run's stored sums are damaged")
+        return record
+
+
+def _encode(value: Any) -> Any:
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, np.ndarray):
+        content = base64.b64encode(value.astype("<f8").tobytes()).decode()
+        return {"rule": "array", "shape": value.shape, "float64": content}
+    return {"rule": type(value).__name__} | {f.name: getattr(value, f.name) for f in fields(value)}
+
+
+def _decode(entries: dict[str, Any]) -> Any:
+    if (rule := entries.pop("rule", None)) == "array":
+        return np.frombuffer(base64.b64decode(entries["float64"]), "<f8").reshape(entries["shape"])
+    return entries if rule is None else Record._rules[rule](**entries)
