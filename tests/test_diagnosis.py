@@ -86,10 +86,19 @@ def test_every_layout_gives_the_same_diagnostics(save, tmp_path):
     )
 
 
-def test_saved_warmup_is_left_out(write):
+@pytest.mark.parametrize(
+    "resave",
+    [str, "\n".__add__, lambda t: t.replace(",", ";"), lambda t: t.replace("lp__", '"lp__"')],
+)
+def test_saved_warmup_is_left_out(write, resave):
     head = "# num_warmup = 3\n# save_warmup = true\n# thin = 1 (Default)\nlp__,x\n"
-    file = write("out.csv", head + "0,99\n" * 3 + "# Adaptation terminated\n" + "0,1\n0,3\n" * 4)
-    assert sj.diagnose(file).loc["x", "mean"] == 2
+    text = head + "0,99\n" * 3 + "# Adaptation terminated\n" + "0,1\n0,3\n" * 4
+    assert sj.diagnose(write("out.csv", resave(text))).loc["x", "mean"] == 2
+
+
+def test_a_real_variable_may_be_called_step():
+    pd.DataFrame({"step": DRAWS[0]}).to_csv("d.csv")
+    pd.testing.assert_frame_equal(sj.diagnose("d.csv"), sj.diagnose({"step": DRAWS[0]}))
 
 
 @pytest.mark.parametrize(
@@ -99,6 +108,9 @@ def test_saved_warmup_is_left_out(write):
         ("draw,x\n1,0.5\n2,0.6\n1,0.7\n2,0.1\n", "tell the chains apart"),
         ("x\n0.5\nhigh\n", "not a number"),
         ("lp__,x\n1,2\n1", "cut short"),
+        ("lp__,x\n1,2\n1,oops\n1,3\n", "`oops`, which is not a number"),
+        ("lp__,x\n1,2\n#DIV/0!,2\n1,3\n", "not a number"),
+        ("chain,parameter,value\n1,mu,0.5\n1,sd,2.5\n", "give each its own column"),
     ],
 )
 def test_faulty_draws(sojourn, write, text, message):

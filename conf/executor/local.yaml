@@ -1,3 +1,3 @@
-# This machine; by default on every core, once the work is worth it.
+# This machine, on every core once the work is worth it.
 kind: local
 workers: null

@@ -111,3 +111,13 @@ def test_a_chain_is_the_same_however_many_run_beside_it():
         )
     few, many = (sj.to_arviz(f"run{chains}").posterior["X"].to_numpy() for chains in (2, 4))
     assert (few == many[:2]).all() and len({chain.tobytes() for chain in many}) == 4
+
+
+def test_a_burn_in_that_cannot_be_worked_out_is_noted():
+    result = sj.estimate(sj.Banana(), "E(X[0])", sj.MCMC(burn_in="auto", draws=500))
+    assert "no sufficient burn-in could be worked out, so it is 50" in result.note
+
+
+def test_a_spacing_is_not_ignored_in_discrete_time():
+    with pytest.raises(sj.Unsupported, match="spacing is for continuous time"):
+        sj.estimate(sj.Normal(), "E(X)", sj.MCMC(spacing=2))

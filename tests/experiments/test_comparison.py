@@ -9,7 +9,7 @@ NORMAL = {"model": {"kind": "normal", "start": 0}, "ask": "E(X)", "seeds": {"cou
 
 def test_the_measures_are_those_of_the_stored_rows(sojourn):
     rows = sj.run(
-        NORMAL, "estimator=mcmc", "estimator.draws=800", "sampler.step=0.2,2.4", out="run"
+        NORMAL, "estimator=mcmc", "estimator.draws=800", "sampler.step=0.4,2.4", out="run"
     )
     out = sojourn("compare run").out
     assert max(map(len, out.splitlines())) <= 100
@@ -74,3 +74,21 @@ def test_with_no_truth_the_spread_is_compared(sojourn):
 def test_a_run_with_nothing_simulated_has_nothing_to_compare(sojourn):
     sojourn("run model=frog estimator=exact --out run")
     assert sojourn("compare run").status == 2
+
+
+def test_chains_that_hardly_move_have_no_rank():
+    config = NORMAL | {"model": {"kind": "normal", "dimension": 3}, "ask": "E(X[0]^2 * X[1])"}
+    sj.run(config, "estimator=mcmc", "estimator.draws=800", "sampler.step=1e-4,1.4", out="run")
+    sound, still = (row for _, row in sj.compare("run").query("full").iterrows())
+    assert (sound["sampler.step"], sound["rank"]) == (1.4, 1)
+    assert pd.isna(still["rank"]) and "not mixed" in still.note
+
+
+def test_quantiles_are_pooled_and_compared(sojourn):
+    config = NORMAL | {"ask": "quantile(X, 0.9)", "seeds": {"count": 8}}
+    sj.run(config, "estimator=mcmc", "estimator.draws=3000", "sampler.step=0.6,2.4", out="run")
+    lines = [line.split() for line in sojourn("check run").out.splitlines()]
+    pooled = [float(words[1]) for words in lines if words[:1] in (["0.6"], ["2.4"])]
+    assert pooled == pytest.approx([1.28155] * 2, abs=4 * 1.71 / 5000**0.5)  # At an ESS of 5,000.
+    table = sj.compare("run")
+    assert table["sampler.step"].iloc[0] == 2.4 and table.coverage.mean() > 0.85

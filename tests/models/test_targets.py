@@ -95,6 +95,69 @@ def test_quadrature(target, question, truth):
     assert exact(target, question) == close(truth, 1e-8)
 
 
+@pytest.mark.parametrize("far", [30, 100, -1000, 54_321])
+@pytest.mark.parametrize("sd", [1, 0.01])
+def test_no_far_mode_is_lost(far, sd):
+    line = density(f"log(exp(-x^2/2) + exp(-((x - {far}) / {sd})^2/2) / {sd})", x=0)
+    assert exact(line, "E(x)") == close(far / 2, 1e-7)
+
+
+def test_no_far_mode_is_lost_in_the_plane():
+    text = "log(exp(-(x^2 + y^2)/2) + exp(-((x - 100)^2 + (y + 60)^2)/2))"
+    assert exact(density(text, x=0, y=0), "E(y)") == close(-30, 1e-7)
+
+
+def test_mass_too_near_a_bound_for_floats_counts_as_error():
+    jeffreys = density("-log(x) / 2 - log(1 - x) / 2", x=SHARE)
+    result = sj.estimate(jeffreys, "E(x)", sj.Exact())
+    assert abs(result.estimate - 0.5) < float(result.note.split()[-1]) < 1e-6
+    assert_near(sj.estimate(jeffreys, "P(x < 0.25)", sj.MCMC()), 1 / 3)
+
+
+@pytest.mark.parametrize(
+    ("text", "bounds"),
+    [
+        ("-0.999 * log(x) - 5 * x", POSITIVE),
+        ("-log(x) - x", POSITIVE),
+        ("9.1 * log(x) - 0.9 * log(1 - x)", SHARE),
+        ("9 * log(x) - log(1 - x)", SHARE),
+    ],
+)
+def test_a_density_piled_up_at_a_bound_is_declined(text, bounds):
+    for estimator in (sj.Exact(), sj.MonteCarlo()):
+        with pytest.raises(sj.Unsupported, match="integral"):
+            sj.estimate(density(text, x=bounds), "E(x)", estimator)
+
+
+def test_a_regression_pairs_its_columns():
+    x, y = np.arange(6.0), np.array([0.1, 1.8, 4.2, 6.1, 7.7, 10.3])
+    config = {
+        "data": {"xs": x.tolist(), "ys": y.tolist()},
+        "model": {
+            "kind": "density",
+            "variables": {"b": 0},
+            "log_density": "-sum((ys[i] - b * xs[i])^2 for i in range(len(xs))) / 2",
+        },
+        "ask": "E(b)",
+    }
+    assert sj.run(config, "estimator=exact").estimate[0] == close(x @ y / (x @ x))
+
+
+@pytest.mark.parametrize("labels", [[1, 2, 3, 4], ["hub", "a", "b", "c"]])
+def test_sites_go_by_their_labels(labels):
+    star = sj.HardCore(edges=[[labels[0], leaf] for leaf in labels[1:]])
+    assert exact(star, f"P(X[{labels[0]!r}] == 1)") == close(1 / 9)
+    with pytest.raises(sj.InputError, match="no site 0"):
+        exact(star, "E(X[0])")
+
+
+def test_a_labelled_table_of_pairs_names_the_space(write):
+    table = write("pairs.csv", ",space,A,B\nspace,0,.6,.4\nA,.2,.1,.7\nB,.7,.2,.1\n")
+    plain = [[0.1, 0.7, 0.2], [0.2, 0.1, 0.7], [0.6, 0.4, 0]]
+    a, b = (sj.Cipher(alphabet="ab ", ciphertext="ab ba", pairs=pairs) for pairs in (table, plain))
+    assert exact(a, "log_normalizer") == close(exact(b, "log_normalizer"))
+
+
 @pytest.mark.parametrize(("text", "question"), [("0 * x", "E(x)"), ("-log(1 + x^2)", "E(x)")])
 def test_what_has_no_integral_is_declined(text, question):
     with pytest.raises(sj.Unsupported, match="integral"):
@@ -165,6 +228,7 @@ def test_a_compiled_expression_equals_its_numpy_value(text):
         (lambda: sj.Normal(dimension=3, correlation=-0.9), "positive definite"),
         (lambda: sj.HardCore(grid=4, start="0110"), "outside the support"),
         (lambda: sj.Ising(beta=1), "either a grid"),
+        (lambda: sj.Cipher(ciphertext="ab", pairs=[[1]], smoothing=1), "applies to a text"),
         (lambda: sj.Table(weights=[[1, 2], [3]]), "same length"),
     ],
 )

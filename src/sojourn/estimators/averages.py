@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -31,6 +32,10 @@ def _read(f: Expr, columns: Columns) -> Array:
     return np.full(next(iter(columns.values())).shape, evaluate(f, columns), float)
 
 
+def _trace(chains: Array) -> list[list[float]]:
+    return [*chains[: TRACE[0], :: math.ceil(chains.shape[1] / TRACE[1])].tolist()]
+
+
 def _is_plain(question: Question) -> bool:
     return question.kind in ("P", "E") and question.statistics[0].given == ONE
 
@@ -40,7 +45,7 @@ class Averages:
     come from batch means, and the rest from a thinned copy."""
 
     def __init__(
-        self, job: Job, run: Run, questions: Sequence[Question], saved: dict[str, Expr]
+        self, job: Job, run: Run, questions: Sequence[Question], saved: dict[str, Expr], remark: str
     ) -> None:
         self.job, self.run, self.accepted = job, run, 0.0
         names: list[Expr] = [*find(Name, *(question.expr for question in questions))]
@@ -70,7 +75,8 @@ class Averages:
                 if (labels := job.model.signature.labels) and "X" in values:
                     values["state"] = np.array(labels)[values["X"].astype(int)]
                 job.sink(values | place)
-        self.score, self.remark = job.model.remark(reader.last)
+        self.score, reading = job.model.remark(reader.last)
+        self.remarks = [remark, reading]
 
     @np.errstate(all="ignore")
     def _features(self, smooth: Smooth, columns: Columns) -> Array:
@@ -133,23 +139,15 @@ class Averages:
         if self.job.model.proposes:
             series = replace(series, acceptance=float(self.accepted / total))
             flaw = flaw or ("" if self.accepted else "no proposal was ever accepted")
-        remark = "; ".join(filter(None, [*remarks, caveat.text * (not caveat.fatal), self.remark]))
+        remark = "; ".join(
+            filter(None, [*remarks, caveat.text * (not caveat.fatal), *self.remarks])
+        )
         return replace(series, flaw=flaw, remark=remark, score=self.score), features, kept
 
     def _curve(self, question: Question, series: Series, features: Array) -> list[Point]:
         """The answer from the first half of each chain, the first quarter, and so on."""
-        summary, count, costs = series.summary(), features.shape[-1], self.thinned.columns[COST]
-        points = [
-            Point(
-                series.draws.n,
-                float(self.cost.sum()),
-                summary.estimate,
-                summary.low,
-                summary.high,
-                summary.ess,
-                summary.rhat,
-            )
-        ]
+        count, costs = features.shape[-1], self.thinned.columns[COST]
+        points = [Point.of(series.draws.n, self.cost.sum(), series.summary())]
         length = self.batches[question].length if self.batches else 1
         while (count := count // 2) >= SHORTEST:
             cost = float(costs[:, count * length // self.thinned.stride - 1].sum())
@@ -160,40 +158,45 @@ class Averages:
             part = Series(
                 draws, diagnostics.ess(values), diagnostics.rhat(values), series.probability
             )
-            short = part.summary()
+            point = Point.of(self.run.chains * count * length, cost, part.summary())
             # Batch means are worth more than draws, and their own ESS is not that of the draws.
-            ess = short.ess if length == 1 else None
-            points.append(
-                Point(
-                    self.run.chains * count * length,
-                    cost,
-                    short.estimate,
-                    short.low,
-                    short.high,
-                    ess,
-                    short.rhat,
-                )
+            points.append(point if length == 1 else point._replace(ess=None))
+        return points[::-1]
+
+    def _quantile_curve(self, quantile: Quantile, chains: Array) -> list[Point]:
+        """Likewise. Draws that did not meet the question's condition are NaN."""
+        q, count, run = quantile.q, chains.shape[1], self.run
+        points = [Point.of(run.chains * run.draws, self.cost.sum(), quantile.summary())]
+        while (count := count // 2) >= SHORTEST and not np.isnan(part := chains[:, :count]).all():
+            at = partial(np.nanquantile, part, method="inverted_cdf")
+            excess = np.where(np.isnan(part), 0.0, (part <= at(q)) - q) / (~np.isnan(part)).mean()
+            ess = diagnostics.ess(excess)
+            error = 1.96 * excess.std() / math.sqrt(ess or 1.0)
+            x, low, high = at(np.clip([q, q - error, q + error], 0.0, 1.0)).tolist()
+            n, cost = (
+                part.size * self.thinned.stride,
+                self.thinned.columns[COST][:, count - 1].sum(),
             )
+            points.append(Point(n, float(cost), x, low, high, ess, diagnostics.rhat(excess)))
         return points[::-1]
 
     def answer(self, question: Question) -> Answer:
         if question.kind in ("law", "quantile"):
             return self._listed(question)
         series, features, kept = self._series(question)
-        trace = kept[: TRACE[0], :: math.ceil(kept.shape[1] / TRACE[1])].tolist()
         lags = diagnostics.autocorrelation(kept, LAGS)
         return Traced(
             {None: series},
             self._curve(question, series, features),
-            trace=trace,
+            trace=_trace(kept),
             autocorrelations=lags,
         )
 
     def _listed(self, question: Question) -> Answer:
         (statistic,), columns = question.statistics, self.thinned.columns
         v, given = statistic.args[0], statistic.given
-        values = _read(inputs(statistic)[1], columns)[_read(given, columns) > 0]
-        if np.isnan(values).any():
+        chains, met = _read(inputs(statistic)[1], columns), _read(given, columns) > 0
+        if np.isnan(values := chains[met]).any():
             raise Unsupported(UNDEFINED_DRAWS)
 
         def chance(low: float, high: float) -> Series:
@@ -205,7 +208,9 @@ class Averages:
             and question.kind == "quantile"
             and len(values)
         ):
-            return {None: Quantile.of_series(level.value, values, lambda x: chance(-math.inf, x))}
+            quantile = Quantile.of_series(level.value, values, lambda x: chance(-math.inf, x))
+            curve = self._quantile_curve(quantile, np.where(met, chains, math.nan))
+            return Traced({None: quantile}, curve, trace=_trace(chains))
         bins = self.job.bins(question).including(values)
         if not 0 < len(bins) <= MAX_ROWS:
             raise Unsupported(f"mcmc gives a law only over 1 to {MAX_ROWS:,} values")

@@ -33,6 +33,10 @@ class Point(NamedTuple):
     ess: float | None = None
     rhat: float | None = None
 
+    @classmethod
+    def of(cls, n: int, cost: float, found: Summary) -> "Point":
+        return cls(n, float(cost), found.estimate, found.low, found.high, found.ess, found.rhat)
+
 
 class Traced(Answer):
     """A simulated answer with its history: its `curve` at doubling lengths, the last being the

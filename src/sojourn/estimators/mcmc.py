@@ -4,6 +4,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Annotated, ClassVar, Literal
 
 import numpy as np
@@ -65,6 +66,10 @@ class MCMC(Random):
             raise Unsupported(f"{question.facts[0].name} is not a statistic of the draws")
         if not question.long_run:
             raise Unsupported("mcmc answers only long-run questions, in a bare X")
+        if self.spacing and model.signature.clock == "discrete":
+            raise Unsupported("estimator.spacing is for continuous time; here every step is a draw")
+        if self.save_draws and (taken := {"chain", "draw"} & model.signature.saved.keys()):
+            raise Unsupported(f"saved draws have a column {min(taken)}, so rename that variable")
         check_smooth(question)
         if (count := model.ends()) > 1:
             raise Unsupported(
@@ -80,18 +85,20 @@ class MCMC(Random):
         run = Run(self.chains, self.draws // 10, self.draws)
         if job.model.signature.clock != "discrete":
             run = run._replace(spacing=self.spacing or _mean_stay(job.model))
+        remark = ""
         if self.burn_in == "auto":
-            run = run._replace(burn_in=_least_burn_in(job.model, questions, run))
+            if (least := _least_burn_in(job.model, questions, run)) is None:
+                remark = f"no sufficient burn-in could be worked out, so it is {run.burn_in:,}"
+            run = run._replace(burn_in=run.burn_in if least is None else least)
         elif self.burn_in is not None:
             run = run._replace(burn_in=self.burn_in)
-        averages = Averages(
-            job, run, questions, job.model.signature.saved if self.save_draws else {}
-        )
+        saved = job.model.signature.saved if self.save_draws else {}
+        averages = Averages(job, run, questions, saved, remark)
         return (attempt(averages.answer, question) for question in questions)
 
 
-def _least_burn_in(model: Model, questions: Sequence[Question], run: Run) -> int:
-    """The least that leaves every mean a bias within a tenth of its error, where that is known."""
+def _least_burn_in(model: Model, questions: Sequence[Question], run: Run) -> int | None:
+    """The least, to within a tenth, that leaves every mean a bias under a tenth of its error."""
     means = [x for question in questions for each in question.statistics for x in inputs(each)[1:]]
     # A variance is biased by a start that leaves the mean alone.
     means += [
@@ -100,6 +107,7 @@ def _least_burn_in(model: Model, questions: Sequence[Question], run: Run) -> int
         if any(s.kind not in ("P", "E") for q in questions for s in q.statistics)
     ]
 
+    @cache
     def biases(steps: int) -> list[float]:
         found = (model.efficiency(f, run._replace(burn_in=steps)) for f in means)
         return [abs(each.bias) / each.se for each in found if each and each.bias is not None]
@@ -111,8 +119,9 @@ def _least_burn_in(model: Model, questions: Sequence[Question], run: Run) -> int
         if not biases(limit):
             break
         if enough(limit):
-            return bisect_left(range(limit), True, key=enough)
-    return run.burn_in
+            stride = max(limit // 64, 1)
+            return stride * bisect_left(range(0, limit, stride), True, key=enough)
+    return None
 
 
 def _mean_stay(model: Model) -> float:

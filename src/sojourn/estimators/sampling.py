@@ -57,5 +57,4 @@ class Sampling(Work):
 
 def _point(part: Part, answer: Answer | Unsupported) -> Point:
     known = not isinstance(answer, Unsupported) and answer.get(None)
-    summary = known.summary() if known else Summary()
-    return Point(part.n, float(part.cost), summary.estimate, summary.low, summary.high)
+    return Point.of(part.n, part.cost, known.summary() if known else Summary())

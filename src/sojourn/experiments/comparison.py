@@ -20,6 +20,7 @@ from sojourn.statistics.series import Series
 from sojourn.streams.sfc64 import digest
 
 LEVEL = 0.05  # The chance of calling any setting worse than the best, when none is.
+UNMIXED = 1.1  # The R-hat from which a setting's errors are luck, good or bad.
 MEASURES = (
     *("rank", "budget", "error_at_budget", "error_at_budget_se", "truth", "mean", "sd"),
     *("bias", "bias_se", "rmse", "rmse_se", "coverage", "coverage_se"),
@@ -82,6 +83,12 @@ class _Setting:
         return (
             "some seeds give no estimate" if np.isnan(self.along("estimate")[:, -1]).any() else ""
         )
+
+    @cached_property
+    def doubt(self) -> str:
+        """Chains that hardly move average out to the middle of their starts, whatever the truth."""
+        rhat = np.median(self.along("rhat")[:, -1])
+        return f"its chains have not mixed: R-hat is {rhat:.3g}" if rhat >= UNMIXED else ""
 
     def at(self, budget: float) -> dict[object, float]:
         """Each seed's squared error at this cost. Between lengths it is linear in 1 / cost."""
@@ -160,18 +167,18 @@ def _ranked(settings: list[_Setting]) -> list[Row]:
     errors = [
         _root_mean(np.array([*each.values()])) if each else (math.inf, math.nan) for each in squares
     ]
-    order, ranked = (
-        sorted(range(len(settings)), key=lambda k: errors[k][0]),
-        sum(map(bool, squares)),
-    )
+    ranked = [k for k, setting in enumerate(settings) if squares[k] and not setting.doubt]
+    order = sorted(range(len(settings)), key=lambda k: (k not in ranked, errors[k][0]))
     rows = []
     for place, k in enumerate(order):
-        standing: Row = {"budget": budget, "within_noise": None, "note": settings[k].flaw or None}
-        if squares[k]:
-            tied = _within_noise(squares[order[0]], squares[k], LEVEL / max(ranked - 1, 1))
+        note = settings[k].flaw or settings[k].doubt
+        standing: Row = {"budget": budget, "within_noise": None, "note": note or None}
+        if k in ranked:
+            tied = _within_noise(squares[order[0]], squares[k], LEVEL / max(len(ranked) - 1, 1))
             standing |= {"rank": place + 1, "within_noise": tied if place else None}
+        if squares[k]:
             standing["error_at_budget"], standing["error_at_budget_se"] = errors[k]
-        elif not settings[k].flaw:
+        elif not note:
             lone = len(settings[k].rows) == 1 and settings[k].truth is None
             standing["note"] = (
                 "one seed has no spread" if lone else "it has no estimate within the budget"

@@ -7,7 +7,6 @@ from typing import Any
 
 from sojourn.errors import InputError
 from sojourn.estimators.estimator import Sink
-from sojourn.files.draws import read_draws
 from sojourn.files.writing import replacing
 
 _GROUP = 2**18  # Rows in a group, which is all that is held in memory.
@@ -48,6 +47,7 @@ def saving(path: Path) -> Iterator[Sink]:
 def to_arviz(folder: str | Path, cell: str | None = None, seed: int | None = None) -> Any:
     """The draws that `save_draws` kept. `cell` and `seed` choose among several."""
     import arviz
+    import pandas as pd
 
     found = sorted(
         Path(folder).glob(f"draws/{cell or '*'}-{'*' if seed is None else seed}.parquet")
@@ -58,5 +58,6 @@ def to_arviz(folder: str | Path, cell: str | None = None, seed: int | None = Non
             f"choose a cell and a seed from {names}" if found else "set estimator.save_draws=true"
         )
         raise InputError(f"{folder}: it holds {len(found)} such sets of draws; {remedy}")
-    draws = read_draws(found)
+    frame = pd.read_parquet(found[0]).set_index(["chain", "draw"]).select_dtypes("number")
+    draws = {name: column.unstack().to_numpy() for name, column in frame.items()}
     return arviz.convert_to_inference_data(draws)

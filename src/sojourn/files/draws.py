@@ -15,6 +15,8 @@ from sojourn.files.tables import read_columns
 
 _CHAIN = re.compile(r"\.?chain(_?id|__)?", re.IGNORECASE)
 _DRAW = re.compile(r"\.?(draw|iter|iteration|step|sample)(__)?", re.IGNORECASE)
+_VARIABLE = re.compile(r"\.?(param(eter)?|var(iable)?|term|name|key)s?(_?name)?", re.IGNORECASE)
+_CMDSTAN = re.compile(r"(#.*\n)*lp__,")
 
 
 def read_draws(paths: Sequence[Path]) -> dict[str, Array]:
@@ -38,24 +40,40 @@ def _columns(path: Path) -> dict[str, Array]:
     try:
         if path.suffix.lower() in (".parquet", ".pq"):
             frame = pd.read_parquet(io.BytesIO(read_bytes(path)))
-            frame = frame.reset_index() if any(frame.index.names) else frame
-        elif path.suffix.lower() != ".xlsx" and re.match(r"(#.*\n)*lp__,", text := read_text(path)):
-            frame = _after_warmup(pd.read_csv(io.StringIO(text), comment="#"), text)
+            return _of_frame(frame.reset_index() if any(frame.index.names) else frame)
+        text = "" if path.suffix.lower() == ".xlsx" else read_text(path)
+        if _CMDSTAN.match(text):  # Such files are long, so they take a quicker way.
+            frame = pd.read_csv(
+                io.StringIO(re.sub(r"(?m)^#([ \t\r].*|)$", "", text)), low_memory=False
+            )
+            if frame.iloc[:, -1].tail(1).isna().any():
+                raise InputError("its last line is cut short; has the sampler finished?")
+            columns = _of_frame(frame)
         else:
-            return {name: _numbers(name, cells) for name, cells in read_columns(path).items()}
+            columns = {name: _numbers(name, cells) for name, cells in read_columns(path).items()}
     except (ValueError, OSError) as error:
         raise InputError(str(error).splitlines()[0]) from None
-    return {str(name): column.to_numpy() for name, column in frame.items()}
+    return {name: x[_warm_up(text) :] for name, x in columns.items()}
 
 
-def _after_warmup(frame: Any, text: str) -> Any:
+def _of_frame(frame: Any) -> dict[str, Array]:
+    return {
+        str(name): x.to_numpy()
+        if x.dtype.kind in "fiub"
+        else _numbers(name, x.astype("string").fillna("").tolist())
+        for name, x in frame.items()
+    }
+
+
+def _warm_up(text: str) -> int:
+    """The number of warm-up draws that CmdStan says it saved."""
+
     def setting(name: str) -> str:
-        return next(iter(re.findall(rf"#\s*{name} = (\w+)", text[:10_000])), "0")
+        return next(iter(re.findall(rf"#\s*{name} ?= ?(\w+)", text[:10_000])), "0")
 
-    if frame.iloc[:, -1].tail(1).isna().any():
-        raise InputError("its last line is cut short; has the sampler finished?")
-    saved = setting("save_warmup") in ("1", "true")
-    return frame.iloc[saved * -(-int(setting("num_warmup")) // max(int(setting("thin")), 1)) :]
+    if setting("save_warmup") not in ("1", "true"):
+        return 0
+    return -(-int(setting("(?:num_)?warmup")) // max(int(setting("thin")), 1))
 
 
 def _numbers(name: str, cells: list[str]) -> Array:
@@ -69,19 +87,27 @@ def _numbers(name: str, cells: list[str]) -> Array:
     return np.array(cells, float)
 
 
+def _counts(x: Array) -> bool:
+    """Whether a column could label chains or number draws, which a real variable could not."""
+    return x.dtype.kind != "f" or bool((x == x.round()).all())
+
+
 def _chains(columns: dict[str, Array]) -> list[dict[str, Array]]:
+    values = {name: x for name, x in columns.items() if x.dtype.kind in "fiub"}
+    for name in sorted(columns.keys() - values.keys()):
+        if _VARIABLE.fullmatch(name) and len({*columns[name]}) > 1:
+            raise InputError(f"the column {name} lists several variables; give each its own column")
     labels, order = (
-        [x for name, x in columns.items() if role.fullmatch(name)] for role in (_CHAIN, _DRAW)
+        [name for name, x in columns.items() if role.fullmatch(name) and _counts(x)]
+        for role in (_CHAIN, _DRAW)
     )
-    values = {
-        name: x
-        for name, x in columns.items()
-        if x.dtype.kind in "fiub" and not (_CHAIN.fullmatch(name) or _DRAW.fullmatch(name))
-    }
+    # Beside a column `draw`, one called `step` or `sample` is a variable.
+    order = [name for name in order if name.lstrip(".")[0] not in "sS"] or order
+    values = {name: x for name, x in values.items() if name not in (*labels, *order)}
     if not values or not (size := len(next(iter(values.values())))):
         raise InputError("it holds no draws")
-    chain = np.unique(labels[0], return_inverse=True)[1] if labels else np.zeros(size, int)
-    draw = order[0] if order and order[0].dtype.kind in "fiu" else np.arange(size)
+    chain = np.unique(columns[labels[0]] if labels else np.zeros(size), return_inverse=True)[1]
+    draw = columns[order[0]] if order and columns[order[0]].dtype.kind in "fiu" else np.arange(size)
     rows = np.lexsort((draw, chain))
     if ((np.diff(draw[rows]) == 0) & (np.diff(chain[rows]) == 0)).any():
         raise InputError("a draw's number comes twice; tell the chains apart by a column `chain`")

@@ -11,7 +11,8 @@ def read_columns(path: Path) -> dict[str, list[str]]:
     """The cells under each heading, as text."""
     rows = read_rows(path)
     width = Counter(row.filled for row in rows).most_common(1)[0][0]
-    while width > 1 and rows[0].filled == 1:  # A title.
+    # A title, unless it heads the one column beside an index.
+    while width > 1 and rows[0].filled == 1 and (width > 2 or rows[0].cells[0]):
         rows = rows[1:]
     (line, header), *rows = rows
     if not header[0] and [row.cells[0] for row in rows[:3]] in (

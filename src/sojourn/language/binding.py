@@ -32,6 +32,7 @@ class Vector(Expr):
     """A vector state. It is gone once a coordinate or a norm has been taken."""
 
     items: tuple[Expr, ...]
+    labels: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -76,10 +77,12 @@ class Binder:
             case Call():
                 return self.call(node)
             case Coordinate(vector, index):
-                items, k = self.items(self.bind(vector)), self.constant(index, "a coordinate")
-                if k not in range(len(items)):
-                    raise InputError(f"the coordinates run from 0 to {len(items) - 1}, not {k:g}")
-                return items[int(k)]
+                if (column := self.column(vector)) is not None:
+                    return Number(column[self.position(index, len(column), "rows")])
+                items = self.items(whole := self.bind(vector))
+                if isinstance(whole, Vector) and whole.labels:
+                    return items[self.site(index, whole.labels)]
+                return items[self.position(index, len(items), "coordinates")]
             case Each() | Members():
                 raise InputError("`for` belongs at the end of a question, or in sum() or prod()")
             case Apply("if", (test, yes, no)):
@@ -102,17 +105,35 @@ class Binder:
                 return apply(op, *map(self.scalar, bound))
         return node
 
+    def column(self, node: Expr) -> tuple[float, ...] | None:
+        value = self.params.get(node.id) if isinstance(node, Name) else None
+        return value if isinstance(value, tuple) else None
+
+    def position(self, index: Expr, count: int, things: str) -> int:
+        if (k := self.constant(index, "an index")) % 1 or not 0 <= k < count:
+            raise InputError(f"the {things} run from 0 to {count - 1}, not {k:g}")
+        return int(k)
+
+    def site(self, index: Expr, labels: tuple[str, ...]) -> int:
+        bound = self.bind(index)
+        text = bound.text if isinstance(bound, Label) else plain(self.constant(bound, "a site"))
+        if text not in labels:
+            raise InputError(f"the graph has no site {text}; {suggest(text, labels)}")
+        return labels.index(text)
+
     def name(self, name: str) -> Expr:
         definitions = self.signature.definitions if self.signature else {}
         if name in self.free:
             if name in self.params:
                 raise InputError(f"the param {name} hides the variable {name}; rename the param")
             if name == "X" and self.signature and self.signature.dimension:
-                return Vector(self.signature.coordinates)
+                return Vector(self.signature.coordinates, self.signature.sites)
             return definitions.get(name, Name(name))
         value = self.params.get(name, CONSTANTS.get(name))
         if isinstance(value, tuple):
-            raise InputError(f"{name} is a column; use it as in sum(v for v in {name})")
+            raise InputError(
+                f"{name} is a column; use it as in {name}[0] or sum(v for v in {name})"
+            )
         if value is not None:
             return Label(value) if isinstance(value, str) else Number(value)
         if self.signature and name in (self.signature.labels or ()):
@@ -124,7 +145,7 @@ class Binder:
         raise InputError(f"unknown name {name}; {hint}")
 
     def functions(self) -> list[str]:
-        return [*ARITY, "min", "max", "sum", "prod", "norm"]
+        return [*ARITY, "min", "max", "sum", "prod", "norm", "len"]
 
     def call(self, call: Call) -> Expr:
         name = call.function
@@ -137,6 +158,10 @@ class Binder:
                     terms = (binder.numeric(each.body) for _, binder in self.each(each))
                     return apply("+", ZERO, *terms) if name == "sum" else apply("*", ONE, *terms)
             raise InputError(f"write it as in {name}(k^2 for k in range(1, 11))")
+        if name == "len":
+            (whole,) = self.arguments(call, 1)
+            column = self.column(whole)
+            return Number(len(self.items(self.bind(whole)) if column is None else column))
         if name == "norm":
             first, *rest = items = self.items(self.bind(self.arguments(call, 1)[0]))
             squares = (apply("^", item, 2) for item in items)
@@ -173,7 +198,7 @@ class Binder:
                 ends = [self.constant(arg, "each argument of range()") for arg in args]
                 start, stop, step = [0.0, *ends, 1.0] if len(ends) == 1 else [*ends, 1.0][:3]
                 return list(map(Number, decimal_range(start, stop, step, MAX_TERMS)))
-            case Name(name) if isinstance(column := self.params.get(name), tuple):
+            case Name() if (column := self.column(node)) is not None:
                 return list(map(Number, column))
             case Name(name) if name not in self.params:
                 columns = (key for key, value in self.params.items() if isinstance(value, tuple))

@@ -40,7 +40,7 @@ class Signature:
 
     If the states are text, `labels` lists them and X is a position in that list. `definitions`
     are further observables, each a function of the others. If X is a vector, it has a
-    `dimension`, and the model supplies its `coordinates`.
+    `dimension`, and the model supplies its `coordinates`, which users may know by their `sites`.
     """
 
     clock: Clock
@@ -50,6 +50,7 @@ class Signature:
     states: str = "numbers"
     definitions: Mapping[str, Expr] = field(default_factory=dict)
     dimension: int | None = None
+    sites: tuple[str, ...] = ()
 
     @cached_property
     def coordinates(self) -> tuple[Expr, ...]:
@@ -62,8 +63,9 @@ class Signature:
             **self.definitions
         }
         few = "X" in self.observables and (len(self.coordinates) <= 100 or not named)
-        bare = [x for x in self.coordinates if few and x not in named.values()]
-        return {x.id: x for x in bare if isinstance(x, Name)} | named
+        titles = [f"X[{k}]" for k in self.sites or range(self.dimension or 0)] or ["X"]
+        bare = zip(titles, self.coordinates, strict=True) if few else ()
+        return {title: x for title, x in bare if x not in named.values()} | named
 
     def defining(self, definitions: Mapping[str, Expr]) -> "Signature":
         return replace(self, definitions={**self.definitions, **definitions})

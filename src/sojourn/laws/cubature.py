@@ -59,6 +59,18 @@ class Axis(NamedTuple):
         return x, slope + np.log(self.scale * np.cosh(u))
 
     @property
+    def brinks(self) -> list[Array]:
+        """For each finite bound, the u of two points about as near it as floats can come."""
+        found = []
+        for way, bound in ((1, self.lower), (-1, self.upper)):
+            if math.isfinite(bound):
+                gaps = max(2 * math.ulp(bound), 1e-300) * np.array([1.0, 1024.0])
+                width = self.upper - self.lower
+                z = way * np.log(gaps / (width - gaps) if width < math.inf else gaps)
+                found.append(np.arcsinh((z - self.centre) / self.scale))
+        return found
+
+    @property
     def edges(self) -> Array:
         knots = np.arcsinh((np.array(self.knots) - self.centre) / self.scale)
         return np.unique([*-_EDGES, 0.0, *_EDGES, *knots[np.abs(knots) < _EDGES[-1]]])
@@ -101,6 +113,13 @@ def integrate(
         owner, middle = np.tile(owner[~good], 2), (low + half)[~good]
         low, high = np.append(low[~good], middle), np.append(middle, high[~good])
     return sums, cells
+
+
+def _beyond(axis: Axis, u: Array, sizes: Array) -> Array:
+    """The mass too near a bound for floats to show, if it keeps to the power law seen at `u`."""
+    last, before = (sizes / (axis.scale * np.cosh(u))).T
+    power = np.log(before / last) / (axis.scale * np.ptp(np.sinh(u)))
+    return np.where(last > 0, last / np.where(power > 1e-6, power, 1e-6), 0.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,7 +166,11 @@ class Quadrature(Law):
                 np.logical_and.reduce(np.broadcast_arrays(True, *known)) | (np.abs(low) > 24)
             )
 
-        return integrate(integrand, axis.edges, len(outer[0][0]) if outer else 1, settled)
+        owners = len(outer[0][0]) if outer else 1
+        sums, cells = integrate(integrand, axis.edges, owners, settled)
+        for u in axis.brinks:
+            sums[2] += _beyond(axis, u, integrand(np.tile(u, (owners, 1)), np.arange(owners))[1])
+        return sums, cells
 
     @np.errstate(all="ignore")
     def integral(self, f: Expr) -> tuple[Bounded, Array]:
@@ -155,7 +178,10 @@ class Quadrature(Law):
         sums, cells = self._along(f, [])
         value, size, error = sums[:, 0].tolist()
         if not size or error > 1e-4 * size:
-            raise Unsupported("quadrature cannot resolve it: it is too rough, or next to nowhere")
+            raise Unsupported(
+                "quadrature cannot resolve it: it is too rough, next to nowhere, "
+                "or piled up at a bound, where its integral may be infinite"
+            )
         return Bounded(value, error + 1e-14 * size, self.method), np.hstack(cells)
 
     @cached_property

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import product
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from sojourn.laws.cubature import Axis, Quadrature
 
 _STEPS = np.exp2(np.arange(-40.0, 60.0, 0.5))
 _MAX_BOXES = 20_000
+_HIDDEN = {1: 1.0, 2: 6.0}  # By dimension: the log-height of a spike that may go unseen.
 
 
 def quadrature(
@@ -86,10 +88,15 @@ def _search(
         steepest = np.array([ends[0], np.clip(0.0, ends[0], ends[2]), ends[2]])
         slopes = sum(axis.unbounded(steepest[..., k])[1].max(axis=0) for k, axis in enumerate(axes))
         most = enclose(formula, dict(zip(variables, ranges, strict=True))).high + slopes
-        middle, volume = height(ends[1]), np.log((ends[2] - ends[0]) / scales).sum(axis=1)
-        peak = max(peak, float(middle.max()))
-        matters = ~(most + volume < peak - 32) & ((middle > -math.inf) | (depth < 8 * d))
-        hides = matters & ~(most - middle < 6)
+        corners = (ends[list(c), :, range(d)].T for c in product((0, 2), repeat=d))
+        samples = np.array([height(z) for z in (ends[1], *corners)])
+        # The median, since one sample may strike a peak and so vouch for a box far too large.
+        shown, peak = np.sort(samples, axis=0)[len(samples) // 2], max(peak, float(samples.max()))
+        # Where the density is undefined, no box has a bound however small it is.
+        void = (samples[0] == -math.inf) & ~(most < math.inf) & (depth >= 8 * d)
+        volume = np.log((ends[2] - ends[0]) / scales).sum(axis=1)
+        matters = ~(most + volume < peak - 32) & ~void
+        hides = matters & ~(most - shown < _HIDDEN[d])
         done.append(np.stack([ends[1], ends[2] - ends[0]], axis=-1)[matters & ~hides])
         if not hides.any():
             break
@@ -105,7 +112,9 @@ def _search(
 
 
 def _knots(z: Array, widths: Array, axis: Axis) -> tuple[float, ...]:
-    """Enough of `z` that each box which is small for its place has a knot within a few widths."""
-    small = widths < 0.02 * (axis.scale + np.abs(z - axis.centre))
-    sizes = np.exp2(np.ceil(np.log2(8 * widths[small]) / 2) * 2)
+    """Enough of `z` that each box which is small for its cell has a knot within a few widths."""
+    u, edges = np.arcsinh((z - axis.centre) / axis.scale), axis.edges
+    cells = np.diff(edges)[np.searchsorted(edges, u) - 1] * axis.scale * np.cosh(u)
+    small = widths < cells / 16
+    sizes = np.exp2(np.ceil(np.log2(4 * widths[small]) / 2) * 2)
     return tuple(np.unique(np.round(z[small] / sizes + [[-0.5], [0.5]]) * sizes))

@@ -87,7 +87,7 @@ def _to_grid(value: object) -> tuple[int, int] | None:
 
 class GraphField(Target):
     """The graph is a `grid`, perhaps `periodic`, or a list of `edges`. X[k] is the value at site k:
-    row by row in a grid, and otherwise in the order of the labels."""
+    counting row by row from 0 in a grid, and otherwise by the site's label."""
 
     files: ClassVar[tuple[str, ...]] = ("edges",)
     sources: ClassVar[tuple[str, ...]] = ("grid", "edges")
@@ -98,6 +98,7 @@ class GraphField(Target):
     periodic: bool = False
     edges: Any = None
     _graph: Any = PrivateAttr()
+    _labels: tuple[str, ...] = PrivateAttr(())
 
     @property
     def values(self) -> Array:
@@ -117,7 +118,8 @@ class GraphField(Target):
             graph = sparse.kronsum(*(self._line(side) for side in self.grid[::-1]))
         else:
             with blame("model.edges", self.edges if isinstance(self.edges, str | Path) else None):
-                graph = from_edges(self.edges, None, directed=False, weighted=False)[1]
+                labels, graph = from_edges(self.edges, None, directed=False, weighted=False)
+                self._labels = tuple(labels)
                 if graph.diagonal().any():
                     raise InputError("an edge joins a site to itself")
         self._graph = sparse.csr_array(graph != 0)
@@ -147,7 +149,8 @@ class GraphField(Target):
 
     @cached_property
     def signature(self) -> Signature:
-        return replace(super().signature, observables=("X",)).defining(self.observables(*COUNTS))
+        signature = replace(super().signature, observables=("X",), sites=self._labels)
+        return signature.defining(self.observables(*COUNTS))
 
     @cached_property
     def hooks(self) -> tuple[dict[str, Any], Data]:

@@ -55,7 +55,7 @@ def labelled_matrix(
     rows = table.rows or table.columns or states or [str(k) for k in range(height)]
     columns = table.columns or rows
     if len(rows) != height:
-        raise InputError(f"it has {height} rows, but model.states lists {len(rows)}")
+        raise InputError(f"it has {height} rows, but there are {len(rows)} states")
     labels = states or [*rows, *(c for c in columns if c in absorbing and c not in rows)]
     for axis, names in (("state", labels), ("row", rows), ("column", columns)):
         (label, count), *_ = Counter(names).most_common(1)

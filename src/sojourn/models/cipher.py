@@ -38,19 +38,19 @@ def observe(x: Array, data: Data, out: Array) -> None:
 
 class Cipher(Target):
     """X[i] is the place in `alphabet` of the letter that stands for its i-th. The pairs are learnt
-    from the file `text`, with `smoothing` added to each count, or are a table of `pairs`."""
+    from the file `text`, with `smoothing` (0.5) added to each count, or are a table of `pairs`."""
 
     kind: ClassVar[str] = "cipher"
     files: ClassVar[tuple[str, ...]] = ("text", "pairs")
     sources: ClassVar[tuple[str, ...]] = files
-    tied_to_source: ClassVar[tuple[str, ...]] = ("alphabet", "ciphertext", "start")
+    tied_to_source: ClassVar[tuple[str, ...]] = ("alphabet", "ciphertext", "smoothing", "start")
     measured: ClassVar[tuple[str, ...]] = ("log_likelihood",)
 
     ciphertext: Text
     alphabet: Text = "abcdefghijklmnopqrstuvwxyz "
     text: str | Path | None = None
     pairs: Any = None
-    smoothing: Annotated[Float, Field(ge=0)] = 0.5
+    smoothing: Annotated[Float, Field(ge=0)] | None = None
     _data: Data = PrivateAttr()
 
     def model_post_init(self, _: Any) -> None:
@@ -58,6 +58,8 @@ class Cipher(Target):
             raise InputError("model.alphabet: give up to 500 letters, each once")
         if (self.text is None) == (self.pairs is None):
             raise InputError("model: give either a file of text to learn from, or a table of pairs")
+        if self.text is None and self.smoothing is not None:
+            raise InputError("model.smoothing: it applies to a text; a table is taken as it is")
         with blame("model.ciphertext", self.ciphertext):
             counts = self._pairs_in(self.ciphertext)
         with blame("model.pairs" if self.text is None else "model.text", self.text):
@@ -67,18 +69,28 @@ class Cipher(Target):
         super().model_post_init(_)
 
     def _table(self) -> Array:
-        labels, matrix = labelled_matrix(
-            as_table(self.pairs, len(self.alphabet)), [*self.alphabet], (), True
-        )
+        table = as_table(self.pairs, len(self.alphabet))
+        rows, columns = (names and [*map(self._letter, names)] for names in table[1:3])
+        table = table._replace(rows=rows, columns=columns)
+        labels, matrix = labelled_matrix(table, [*self.alphabet], (), True)
         check_entries(matrix, labels, discrete=True)
         return np.asarray(matrix.toarray())
+
+    def _letter(self, label: str) -> str:
+        """A cell of a table cannot hold just a space."""
+        if (letter := self._cased(label)) not in [*self.alphabet]:
+            if " " in self.alphabet and label.lower() in ("space", "_"):
+                return " "
+            raise InputError(f"`{label}` is not in model.alphabet; a space is written `space`")
+        return letter
 
     def _learnt(self, path: Path) -> Array:
         text = self._cased(read_text(path))
         # An accent that the alphabet lacks is dropped, and anything else outside it is a space.
         bare = {ord(c): unicodedata.normalize("NFKD", c)[0] for c in {*text} - {*self.alphabet}}
         words = re.split(f"[^{re.escape(self.alphabet.replace(' ', ''))}]+", text.translate(bare))
-        return self._pairs_in(" ".join(filter(None, words))) + self.smoothing
+        smoothing = 0.5 if self.smoothing is None else self.smoothing
+        return self._pairs_in(" ".join(filter(None, words))) + smoothing
 
     def _cased(self, text: str) -> str:
         text, alphabet = unicodedata.normalize("NFC", text), self.alphabet

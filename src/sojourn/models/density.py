@@ -149,6 +149,13 @@ class Density(Target):
         return {"log_density": function}, 0.0
 
     @property
+    def suited(self) -> dict[str, Any]:
+        """A random walk is slow to explore a density that piles up at its bounds."""
+        if self.space.dimension == 1 and self.space.log_volume < 200:
+            return {"kind": "slice", "width": float(self.space.upper[0] - self.space.lower[0])}
+        return super().suited
+
+    @property
     def direct(self) -> str:
         return "inverse_cdf" if self.space.dimension == 1 else "rejection"
 

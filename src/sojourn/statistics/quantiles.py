@@ -72,21 +72,27 @@ class Quantile(Evidence):
             q, [float(x) for x, _ in sorted(points)], [known[x] for _, x in sorted(points)], n
         )
 
+    @property
+    def _counted(self) -> bool:
+        return not self.below or isinstance(self.below[0], Count)
+
     def _at(self, x: float) -> Evidence:
-        """The evidence on P(v <= x). Between rungs, the draws that lie there are in doubt."""
+        """The evidence on P(v <= x). Between rungs, the independent draws that lie there are in
+        doubt; estimates are a fraction of their error apart, so the nearer one serves."""
         down, up = bisect_right(self.points, x) - 1, bisect_left(self.points, x)
         if down == up:
             return self.below[up]
+        if not self._counted:
+            up = min(up, len(self.points) - 1)
+            return self.below[down if x - self.points[down] <= self.points[up] - x else up]
         lower = self.below[down] if down >= 0 else Count(0, self.n)
         upper = self.below[up] if up < len(self.points) else Count(self.n, self.n)
         assert isinstance(lower, Count) and isinstance(upper, Count)
         return Count(lower.hits, self.n, upper.hits + upper.censored - lower.hits)
 
     def __add__(self, other: Self) -> Self:
-        if all(isinstance(each, Count) for each in [*self.below, *other.below]):
-            points = sorted({*self.points, *other.points})
-        else:
-            points = sorted({*self.points} & {*other.points})
+        least = -math.inf if self._counted else max(self.points[0], other.points[0])
+        points = sorted(x for x in {*self.points, *other.points} if x >= least)
         # Only the rungs near the quantile matter, and there must not be ever more of them.
         below = [self._at(x) + other._at(x) for x in points]
         near = np.argsort([abs(_share(each) - self.q) for each in below], kind="stable")
@@ -97,7 +103,7 @@ class Quantile(Evidence):
     def interval(self, level: float) -> tuple[float, float]:
         """From just past the last point that is surely too low to the first surely high enough."""
         # A ladder of estimates, unlike one of counts, starts at the least value there is.
-        low, high = -math.inf if isinstance(self.below[0], Count) else self.points[0], math.inf
+        low, high = -math.inf if self._counted else self.points[0], math.inf
         for x, evidence in zip(self.points, self.below, strict=True):
             share = _share(evidence)
             plain = share in (0, 1) and not isinstance(evidence, Count)
