@@ -3,6 +3,7 @@
 import math
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import yaml
 
@@ -71,3 +72,9 @@ def assert_reference(model, question, truth, paths=4000, **options):
         return False
     assert_near(result, truth, errors=4.5)
     return True
+
+
+def assert_identical(rows, others):
+    """To the bit, in everything but the time taken."""
+    a, b = (each.drop(columns="seconds").reset_index(drop=True) for each in (rows, others))
+    pd.testing.assert_frame_equal(a, b, check_exact=True)
