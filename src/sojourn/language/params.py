@@ -45,6 +45,8 @@ def _value(value: object, params: Params) -> float | str | tuple[float, ...]:
             case Label(text):
                 return text
             case Number(number):
+                if math.isinf(number) and "^" in value and "inf" not in value:
+                    raise InputError("it is too large for floating point; for infinity write inf")
                 value = number
     if not isinstance(value, Real) or math.isnan(as_float(value)):
         raise InputError("a number, an expression or a state is needed")

@@ -1,0 +1,49 @@
+"""Each kernel's stream is pinned, so that a stored run reproduces under later releases.
+
+Run as a script, this adds the cases that are not pinned yet.
+"""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import sojourn as sj
+
+FILE = Path(__file__).parent / "reference" / "golden.json"
+MC, MCMC = "estimator.paths=5000", "estimator=mcmc estimator.draws=300"
+CASES = [
+    *(f"model={name} {MC}" for name in ("frog", "gamblers_ruin", "pagerank", "mm1_queue", "yule")),
+    *(f"model={name} {MC}" for name in ("lattice_walk", "shuffle", "top_to_random", "pattern")),
+    *(f"model={name} {MC}" for name in ("branching", "poisson", "nhpp", "brownian")),
+    *(f"model={name} {MC}" for name in ("power_law", "bivariate_normal", "mixture")),
+    f"model=branching model.offspring={{poisson:1.2}} ask=E(X(25)) {MC}",
+    f"model=branching model.offspring={{negative_binomial:[1.2,3]}} ask=E(X(25)) {MC}",
+    f"model=normal sampler=box_muller {MC}",
+    f"model=table sampler=rejection {MC}",
+    *(f"model={name} {MCMC}" for name in ("frog", "mm1_queue", "power_law", "ising", "cipher")),
+    *(
+        f"model=bivariate_normal sampler={name} {MCMC}"
+        for name in ("metropolis", "adaptive", "gibbs", "slice", "tempering")
+    ),
+    f"model=density {MCMC}",
+]
+
+
+def numbers(case):
+    rows = sj.run(*case.split()).dropna(subset="estimate").groupby("name").head(2)
+    return {
+        f"{row.name} {k}": [repr(row.estimate), repr(row.stderr)]
+        for k, row in enumerate(rows.itertuples())
+    }
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_bits_have_not_changed(case):
+    assert numbers(case) == json.loads(FILE.read_text())[case] != {}
+
+
+if __name__ == "__main__":
+    pinned = json.loads(FILE.read_text()) if FILE.exists() else {}
+    lines = (f"{json.dumps(c)}: {json.dumps(pinned.get(c) or numbers(c))}" for c in CASES)
+    FILE.write_text("{\n" + ",\n".join(lines) + "\n}\n")
