@@ -52,3 +52,11 @@ def test_common_numbers_make_a_curve_smooth():
 def test_a_misspelt_common_param_is_refused(weather):
     with pytest.raises(sj.InputError, match="did you mean"):
         sj.run(weather, "estimator.common=day")
+
+
+def test_common_numbers_do_not_depend_on_how_a_constant_is_spelt():
+    a, b = (
+        sj.run("model=frog", "estimator.common=p", f"params.q={q}", ask="P(X(5) == 1)").estimate[0]
+        for q in ("0.2", "1/5")
+    )
+    assert a == b

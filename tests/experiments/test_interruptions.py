@@ -109,3 +109,25 @@ def test_fail_fast_stops_at_the_first_error():
     with pytest.raises(sj.Stopped, match=r"the coin is lost \(at .*model.p=0.2"):
         run(*FOUR, fail_fast=True)
     assert len(blocks()) == 1
+
+
+def test_a_long_pilot_is_shared_saved_and_resumed():
+    rare = ["model=coin", "model.p=1e-5", "estimator.precision=1e-3", "estimator.max_paths=245000"]
+    Path("slow").touch()
+    with started(*rare, "executor.workers=2") as driver:
+        wait_for(is_saved)
+        driver.kill()
+    assert (
+        len(set(blocks())) == 2 and '"pilot": true' in next(Path("run/parts").iterdir()).read_text()
+    )
+    before = len(blocks())
+    assert resume(rare) < (len(blocks()) - before) / 2
+
+
+def test_deleted_draws_are_made_again():
+    overrides = ["model=frog", "estimator=mcmc", "estimator.draws=100", "estimator.save_draws=true"]
+    sj.run(*overrides, out="run")
+    content = (draws := next(Path("run/draws").iterdir())).read_bytes()
+    draws.unlink()
+    sj.run(*overrides, out="run")
+    assert draws.read_bytes() == content

@@ -81,6 +81,42 @@ def test_a_stored_plugin_runs_only_when_it_is_named(sojourn, write, command):
     assert sojourn(f"{command} run --plugin {COIN}").status == {"check": 3, "reproduce": 0}[command]
 
 
+def test_a_plugin_that_an_earlier_call_loaded_is_recorded_all_the_same():
+    run("model=coin", "estimator.paths=100")
+    sj.run("model=coin", "estimator.paths=100", ask="E(X(1))", out="run")
+    with pytest.raises(sj.InputError, match="if you trust it"):
+        sj.reproduce("run")
+
+
+def test_a_scripts_results_are_not_served_once_a_constant_in_it_changes(write):
+    script = Path(COIN).read_text().replace("< self.p", "< chance()") + (
+        "def chance(): return CHANCE\n"
+        "for CHANCE in map(float, __import__('sys').argv[1:]):\n"
+        "    print(sj.run('model=coin', 'estimator.paths=9', ask='E(X(3))', out='run').estimate[0])"
+    )
+    for chances, said in [(["1"], ""), (["1", "0"], "the code of its model")]:
+        with python(write("script.py", script), *chances) as process:
+            out, err = process.communicate()
+        assert out == "3.0\n" and said in err
+
+
+def test_a_manifest_cannot_name_a_file_outside_the_run(moved):
+    manifest = json.loads((path := Path("moved/manifest.json")).read_text())
+    manifest["inputs"] = {f"../{name}": x for name, x in manifest["inputs"].items()}
+    path.write_text(json.dumps(manifest))
+    with pytest.raises(sj.InputError, match="damaged"):
+        sj.reproduce(moved)
+
+
+def test_errors_are_left_out_and_refusals_are_compared():
+    Path("raise at 0.2").touch()
+    run(
+        "model=coin", "model.p=0.2,0.4", "estimator=exact,monte_carlo", "estimator.paths=9", out="r"
+    )
+    found = sj.reproduce("r", plugin=COIN)
+    assert found and (found.failed, found.simulated) == (1, 3)
+
+
 def test_an_installed_plugin_is_found_by_its_entry_point(write):
     write("their_coin.py", Path(COIN).read_bytes())
     write("theirs-1.dist-info/METADATA", "Name: theirs\nVersion: 1\n")

@@ -119,8 +119,10 @@ def compare(arguments: argparse.Namespace) -> int:
     from sojourn.experiments.commands import comparison
     from sojourn.reports.convergence import comparison_lines
 
-    print(*comparison_lines(comparison(_archive(arguments)).to_pylist()), sep="\n")
-    print(f"Stored in {_quoted(Path(arguments.folder, 'comparison.parquet'))}")
+    table, stored = comparison(_archive(arguments))
+    print(*comparison_lines(table.to_pylist()), sep="\n")
+    if stored:
+        print(f"Stored in {_quoted(Path(arguments.folder, 'comparison.parquet'))}")
     return 0
 
 

@@ -44,10 +44,11 @@ class Part(Record):
 class Fold(Record):
     """The first `done` of some `blocks`: the `stack` has a part for each bit of that number.
 
-    `prefixes` are the sums of the first 1, 2, 4, ... blocks.
+    `prefixes` are the sums of the first 1, 2, 4, ... blocks. A `pilot` only sizes a later fold.
     """
 
     blocks: int
+    pilot: bool = False
     done: int = 0
     stack: list[Part] = field(default_factory=list)
     prefixes: list[Part] = field(default_factory=list)

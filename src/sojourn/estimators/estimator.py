@@ -1,6 +1,5 @@
 """What every estimator does: answer several questions about one model."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -83,20 +82,29 @@ class Work(ABC):
 
     questions: Sequence[Question]
 
-    def count(self) -> int:
-        """The number of its blocks."""
-        return 0
+    def fold(self) -> Fold:
+        """The blocks to begin with."""
+        return Fold(0)
 
-    def part(self, index: int) -> Part:
+    def sequel(self, fold: Fold) -> Fold:
+        """What to draw now that `fold` is finished; itself, if nothing."""
+        return fold
+
+    def part(self, index: int, pilot: bool = False) -> Part:
         raise NotImplementedError
 
     @abstractmethod
     def answers(self, fold: Fold) -> Iterable[Answer | Unsupported]: ...
 
-    def extend(self, fold: Fold, blocks: float = math.inf, first: int = 0) -> Fold:
-        """Add to `fold`, which begins at block `first`, until it has so many `blocks` or all."""
-        while fold.done < blocks and not fold.finished:
-            fold.push(self.part(first + fold.done))
+    def step(self, fold: Fold) -> Fold:
+        """One more block. The fold that it gives is finished only once all the work is."""
+        if not fold.finished:
+            fold.push(self.part(fold.done, fold.pilot))
+        return self.sequel(fold) if fold.finished else fold
+
+    def completed(self, fold: Fold) -> Fold:
+        while not (fold := self.step(fold)).finished:
+            pass
         return fold
 
 
@@ -120,12 +128,12 @@ class Inquiry:
     routes: list[tuple[int, Question] | Unsupported]
 
     def folds(self) -> list[Fold]:
-        return [Fold(work.count()) for work in self.works]
+        return [work.fold() for work in self.works]
 
     def answers(self, folds: Sequence[Fold] | None = None) -> list[Answer | Unsupported]:
         """Whatever `folds` lack is simulated first."""
         found = [
-            dict(zip(work.questions, work.answers(work.extend(fold)), strict=True))
+            dict(zip(work.questions, work.answers(work.completed(fold)), strict=True))
             for work, fold in zip(self.works, folds or self.folds(), strict=True)
         ]
         return [r if isinstance(r, Unsupported) else found[r[0]][r[1]] for r in self.routes]

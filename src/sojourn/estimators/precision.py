@@ -6,6 +6,7 @@ on its own streams sets the number of draws, and is then discarded.
 
 import math
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from sojourn.errors import Unsupported
 from sojourn.estimators.blocks import Fold, Part
@@ -54,18 +55,22 @@ class ToPrecision(Work):
                 if not summary.censored:
                     yield MARGIN * part.n * min(error / self.precision, 1e100) ** 2, enough
 
-    def count(self) -> int:
-        fold = Fold(min(self.pilot.count(), MAX_PILOT))
-        while True:
-            self.pilot.extend(fold, max(2 * fold.done, 1))
-            needs = list(self._needs(fold.total()))
-            if fold.finished or all(enough for _, enough in needs):
-                blocks = math.ceil(max((n for n, _ in needs), default=0.0) / BLOCK)
-                # A run shorter than its pilot would see too few hits to know its own error.
-                return min(max(blocks, fold.done), self.work.count())
+    def fold(self) -> Fold:
+        return Fold(1, pilot=True)
 
-    def part(self, index: int) -> Part:
-        return self.work.part(index)
+    def sequel(self, fold: Fold) -> Fold:
+        if not fold.pilot:
+            return fold
+        needs, most = list(self._needs(fold.total())), self.work.fold().blocks
+        longer = replace(fold, blocks=min(2 * fold.done, most, MAX_PILOT))
+        if not (longer.finished or all(enough for _, enough in needs)):
+            return longer
+        blocks = math.ceil(max((n for n, _ in needs), default=0.0) / BLOCK)
+        # A run shorter than its pilot would see too few hits to know its own error.
+        return Fold(min(max(blocks, fold.done), most))
+
+    def part(self, index: int, pilot: bool = False) -> Part:
+        return (self.pilot if pilot else self.work).part(index)
 
     def answers(self, fold: Fold) -> Iterable[Answer | Unsupported]:
         return self.work.answers(fold)

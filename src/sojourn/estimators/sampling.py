@@ -26,8 +26,8 @@ class Sampling(Work):
     def conclude(self, k: int, sums: Any) -> Answer:
         """The answer to question k."""
 
-    def count(self) -> int:
-        return -(-self.paths // BLOCK)
+    def fold(self) -> Fold:
+        return Fold(-(-self.paths // BLOCK))
 
     def _streams(self, index: int) -> Streams:
         return Streams.block(self.job.key, index, min(BLOCK, self.paths - index * BLOCK))
@@ -36,7 +36,7 @@ class Sampling(Work):
     def _first(self) -> Part:
         return self.draw(self._streams(0), first=True)
 
-    def part(self, index: int) -> Part:
+    def part(self, index: int, pilot: bool = False) -> Part:
         first = self._first
         return self.draw(self._streams(index), first=False) if index else first
 

@@ -6,6 +6,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
@@ -15,7 +16,7 @@ from sojourn.errors import InputError, blame, suggest
 from sojourn.estimators.estimator import Estimator
 from sojourn.estimators.study import Study
 from sojourn.experiments.groups import class_of
-from sojourn.language.binding import Binder, is_state
+from sojourn.language.binding import Binder, is_state, number
 from sojourn.language.params import resolve
 from sojourn.language.parser import mentions, parse
 from sojourn.language.questions import Question
@@ -174,7 +175,18 @@ def _common(config: dict[str, Any], estimator: Estimator) -> str | None:
     }
     for key in set(common) - written.keys():
         raise InputError(f"estimator.common: the cell sets no {key}; {suggest(key, written)}")
-    return digest({key: value for key, value in written.items() if key not in common})
+    return digest({key: _meaning(value) for key, value in written.items() if key not in common})
+
+
+def _meaning(value: object) -> object:
+    """A constant however it is spelt, and a file by its content alone."""
+    if isinstance(value, list):
+        return [*map(_meaning, value)]
+    if isinstance(value, dict):
+        return {key: _meaning(item) for key, item in value.items()}
+    with suppress(InputError):
+        return number(str(value), {})
+    return re.sub(r"^(inputs/[0-9a-f]{12})-.*", r"\1", str(value))
 
 
 def _some_value(question: Question, labels: tuple[str, ...] | None) -> str:

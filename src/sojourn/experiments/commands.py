@@ -1,6 +1,7 @@
 """The commands, for use from Python."""
 
 import json
+import os
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -113,8 +114,8 @@ def load(folder: str | Path) -> "pd.DataFrame":
     return _frame(table if judged else judge(table, Standard()).table)
 
 
-def comparison(archive: Archive) -> Any:
-    """As a table, which is also written to the folder."""
+def comparison(archive: Archive) -> tuple[Any, bool]:
+    """As a table; and whether it was also written to the folder, which may be read-only."""
     import pyarrow as pa
 
     compared = compare_rows(archive.table.drop_columns(["config"]).to_pylist(), archive.cells())
@@ -126,15 +127,17 @@ def comparison(archive: Archive) -> Any:
         columns[key] = (
             pa.array(values, pa.float64(), from_pandas=True) if key in MEASURES else typed(values)
         )
-    archive.store.write_table("comparison.parquet", table := pa.table(columns))
-    return table
+    table, writable = pa.table(columns), os.access(archive.store.folder, os.W_OK)
+    if writable:
+        archive.store.write_table("comparison.parquet", table)
+    return table, writable
 
 
 def compare(folder: str | Path, *, plugin: Paths = ()) -> "pd.DataFrame":
     """The settings of a stored run, ranked: a row for each problem, setting and run length."""
     archive = Archive(folder, _listed(plugin))
     _warn(archive.shortfall)
-    return comparison(archive).to_pandas()
+    return comparison(archive)[0].to_pandas()
 
 
 def check(

@@ -22,6 +22,7 @@ from sojourn.experiments.results import (
     columns_of,
     concatenated,
     label_columns,
+    taken,
     to_table,
 )
 from sojourn.experiments.rows import TRUTHS, Row, as_text
@@ -264,7 +265,7 @@ def judge(table: Table, standard: Standard) -> Judgement:
     verdicts = {"verdict": pa.array(words, pa.string()), "note": pa.array(notes, pa.string())}
     return Judgement(
         pa.table(columns_of(table) | verdicts),
-        arranged(columns_of(keys.take(np.array(places, np.int64))) | columns_of(answers)),
+        arranged(columns_of(taken(keys, np.array(places, np.int64))) | columns_of(answers)),
         tests,
         biases,
     )

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from sojourn.environment import environment, git_commit
 from sojourn.errors import InputError, blame
@@ -14,6 +14,7 @@ from sojourn.files.grid import read_text
 from sojourn.plugins import fingerprint
 
 FORMAT = 1
+Copy = Annotated[str, Field(pattern=r"^inputs/[0-9a-f]{12}-[^/]*$")]
 
 
 class _Format(BaseModel):
@@ -51,8 +52,8 @@ class Manifest(Sitting, _Format):
     name: str
     plan: str
     replicates: int
-    inputs: dict[str, str]
-    plugins: list[str]
+    inputs: dict[Copy, str]
+    plugins: list[Copy]
     kinds: dict[str, str]
     resumed: list[Sitting]
 

@@ -25,7 +25,7 @@ from sojourn.language.binding import number
 from sojourn.language.scope import plain
 from sojourn.models.model import Model
 from sojourn.models.target import Target
-from sojourn.plugins import is_built_in, load_file
+from sojourn.plugins import file_of, is_built_in, is_from_file, load_file
 from sojourn.settings import to_float
 
 MAX_REPLICATES = 10_000_000
@@ -222,6 +222,10 @@ class _Planner:
     def finish(self) -> None:
         for key in self._refused.keys() - self._applied:
             raise InputError(self._refused[key])
+        for kind in filter(is_from_file, self.plan.kinds):  # An earlier call may have loaded it.
+            if (file := Input(*file_of(kind))).name not in self.plan.plugins:
+                self.plan.inputs[file.name] = file
+                self.plan.plugins.append(file.name)
         if (size := self.plan.size) > MAX_REPLICATES:
             raise InputError(
                 f"the cells times their seeds are {size:,}; the limit is {MAX_REPLICATES:,}"

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from sojourn.arrays import Array
 from sojourn.estimators.estimator import Point
 from sojourn.experiments.cells import Cell
 from sojourn.experiments.plans import Entry
@@ -90,11 +91,16 @@ def replicates(table: Table) -> Iterator[tuple[str, int | None]]:
     return zip(table["cell"].to_pylist(), table["seed"].to_pylist(), strict=True)
 
 
+def taken(table: Table, places: Array) -> Table:
+    """Rows that are already in place need no copy."""
+    return table if np.array_equal(places, np.arange(len(table))) else table.take(places)
+
+
 def in_order(table: Table, cells: Iterable[str]) -> Table:
     """By the order of `cells`, and then by seed."""
     place = {cell: k for k, cell in enumerate(dict.fromkeys(cells))}
     keys = np.array([(seed or 0, place[cell]) for cell, seed in replicates(table)], np.int64)
-    return table.take(np.lexsort(keys.reshape(-1, 2).T))
+    return taken(table, np.lexsort(keys.reshape(-1, 2).T))
 
 
 def by_cell(table: Table, columns: Sequence[str] | None = None) -> Iterator[list[Row]]:

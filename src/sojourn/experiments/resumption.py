@@ -8,6 +8,7 @@ import pyarrow as pa
 
 import sojourn
 from sojourn.errors import InputError, brief
+from sojourn.experiments.draws import draws_path
 from sojourn.experiments.plans import Plan
 from sojourn.experiments.results import (
     BODY,
@@ -58,7 +59,9 @@ def progress_in(store: Store, plan: Plan) -> Progress:
             restated.add(cell)
     for state in states:
         _check_belongs(store, plan, state.cell, state.seed, state.config)
-    table = table.filter(pa.array([key not in failed for key in replicates(table)], pa.bool_()))
+    saving = {key for key in replicates(table) if plan.entries[key[0]].saves_draws}
+    again = failed | {key for key in saving if not draws_path(store.folder, *key).exists()}
+    table = table.filter(pa.array([key not in again for key in replicates(table)], pa.bool_()))
     if restated:
         table = with_fresh_truths(
             table,
@@ -91,7 +94,7 @@ def _difference(stored: dict[str, Any], plan: Plan) -> str:
 
     def changes(ours: dict[str, Any]) -> list[tuple[str, Any, Any]]:
         pairs = ((key, theirs.get(key), ours.get(key)) for key in theirs | ours)
-        return [(key, old, new) for key, old, new in pairs if old != new]
+        return [(key, old, new) for key, old, new in pairs if str(old) != str(new)]
 
     theirs, texts = _leaves(stored), []
     nearest = min((changes(_leaves(json.loads(e.config))) for e in plan.entries.values()), key=len)

@@ -8,6 +8,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import pyarrow as pa
+
 from sojourn.errors import InputError, Stopped
 from sojourn.estimators.estimator import Report
 from sojourn.executors.executor import Lost, Pool
@@ -97,7 +99,9 @@ class Runner:
                     self.journal.flush()
                 raise
         del self.progress
-        return self.labels(in_order(self.journal.body(), plan.entries))
+        body = in_order(self.journal.body(), plan.entries)
+        pa.default_memory_pool().release_unused()  # Arrow would hold on to the unsorted copy.
+        return self.labels(body)
 
     def _workshop(self, stack: ExitStack) -> Workshop:
         """Workers read copies of the inputs, which nobody will edit while the run lasts."""

@@ -43,8 +43,12 @@ class _Split:
             if not fold.finished and first < fold.blocks:
                 count = fold.stretch(first, 1.5 * SLICE / self.pace[k])
                 self.given[k] += count
-                return Stretch(self.replicate, k, first, count)
+                return Stretch(self.replicate, k, first, count, fold.pilot)
         return None
+
+    def awaits(self, task: Stretch) -> bool:
+        """A fold may halt, and a pilot end, while stretches of it are still out."""
+        return not self.closing and task.pilot == self.state.folds[task.work].pilot
 
     def receive(self, task: Stretch, part: Part, seconds: float) -> None:
         self.arrived[task.work, task.first] = part, task.count
@@ -128,7 +132,7 @@ class Schedule:
     ) -> Iterator[list[Row] | Checkpoint]:
         """The rows of each replicate that this finishes, and the state of each that it advances."""
         if isinstance(task, Stretch):
-            if (split := self.splits.get(task.replicate)) is None or split.closing:
+            if (split := self.splits.get(task.replicate)) is None or not split.awaits(task):
                 return
             if isinstance(result, list):
                 yield self._finish(task.replicate, result)
@@ -153,7 +157,7 @@ class Schedule:
         """Its replicates are tried again singly, so that one that kills its worker is found out."""
         replicates = [task.replicate] if isinstance(task, Stretch) else [*task.replicates]
         split = self.splits.get(replicates[0])
-        if isinstance(task, Stretch) and (split is None or split.closing):
+        if isinstance(task, Stretch) and (split is None or not split.awaits(task)):
             return
         self.deaths.update(replicates)
         if len(replicates) == 1 and self.deaths[replicates[0]] >= MAX_DEATHS:

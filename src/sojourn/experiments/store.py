@@ -42,6 +42,8 @@ class Store:
 
     @property
     def is_empty(self) -> bool:
+        if self.folder.is_file():
+            raise InputError(f"{self.folder}: it is a file; give a folder as --out")
         paths = self.folder.iterdir() if self.folder.is_dir() else ()
         return all(path.name == _LOCK or path.match(DRAFTS) for path in paths)
 

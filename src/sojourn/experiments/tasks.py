@@ -1,10 +1,10 @@
 """What a worker does. No task holds on to work that it could report for more than a moment."""
 
 import json
-import math
 import time
 from collections.abc import Sequence
 from contextlib import nullcontext
+from copy import deepcopy
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
@@ -79,7 +79,7 @@ class Workshop:
         scratch = TemporaryDirectory(prefix="sojourn-")
         Path(scratch.name, "inputs").mkdir()
         for name, content in self.contents.items():
-            Path(scratch.name, name).write_bytes(content)
+            Path(scratch.name, "inputs", Path(name).name).write_bytes(content)
         return scratch
 
     def locate(self, name: str) -> Path:
@@ -115,12 +115,13 @@ class Workshop:
         """To the end; or if that is far, to a point from which others can share the work."""
         start = time.perf_counter()
         cell, inquiry = self.begin(replicate)
-        folds, before = (begun.folds, begun.seconds) if begun else (inquiry.folds(), 0.0)
-        for work, fold in zip(inquiry.works, folds, strict=True):
-            while not fold.finished:
-                if (spent := time.perf_counter() - start) > SLICE and folds[0].done:
+        folds, before = (deepcopy(begun.folds), begun.seconds) if begun else (inquiry.folds(), 0.0)
+        for k, work in enumerate(inquiry.works):
+            folds[k] = work.step(folds[k])
+            while not folds[k].finished:
+                if (spent := time.perf_counter() - start) > SLICE:
                     return Checkpoint(*replicate, folds, before + spent)
-                work.extend(fold, fold.done + 1)
+                folds[k] = work.step(folds[k])
         if getattr(cell.estimator, "save_draws", False):
             path = self.draws and draws_path(self.draws, replicate.cell, replicate.seed)
             with saving(path) if path else nullcontext(lambda columns: None) as sink:
@@ -162,13 +163,15 @@ class Stretch:
     work: int
     first: int
     count: int
+    pilot: bool
 
     def __call__(self, shop: Workshop) -> tuple[Part, float] | list[Row]:
         try:
             work = shop.begin(self.replicate)[1].works[self.work]
-            work.part(0)
-            start = time.perf_counter()
-            part = work.extend(Fold(self.count), math.inf, self.first).total()
+            work.part(0, self.pilot)
+            start, fold = time.perf_counter(), Fold(self.count)
+            while not fold.finished:
+                fold.push(work.part(self.first + fold.done, self.pilot))
         except Exception as error:
             return self.replicate.errors(error)
-        return part, time.perf_counter() - start
+        return fold.total(), time.perf_counter() - start

@@ -10,6 +10,7 @@ from rich.text import Text
 
 from sojourn.errors import brief, printable
 from sojourn.experiments.judging import SEVERITY, Judgement
+from sojourn.experiments.results import Table
 from sojourn.experiments.rows import Row, as_text, sweep_columns
 from sojourn.reports.columns import Notes
 from sojourn.reports.digits import count, precise, rounded
@@ -24,6 +25,25 @@ def grouped(rows: Sequence[Row], key: Callable[[Row], object]) -> list[list[Row]
     for row in rows:
         groups[key(row)].append(row)
     return list(groups.values())
+
+
+def _parts(table: Table, keys: list[str]) -> Iterator[Table]:
+    """Like `grouped`, for a run too large to hold as rows."""
+    places = defaultdict(list)
+    for k, key in enumerate(zip(*(table[key].to_pylist() for key in keys), strict=True)):
+        places[key].append(k)
+    return (table if len(places) == 1 else table.take(each) for each in places.values())
+
+
+def _candidates(table: Table) -> list[Row]:
+    """The rows of enough cells to fill the lines, whichever verdicts prove the most urgent."""
+    cells: dict[str, dict[str, None]] = defaultdict(dict)
+    names = table["cell"].to_pylist()
+    for cell, word in zip(names, table["verdict"].to_pylist(), strict=True):
+        if len(cells[word]) < MAX_LINES:
+            cells[word][cell] = None
+    kept = {cell for some in cells.values() for cell in some}
+    return list(table.filter([cell in kept for cell in names]).to_pylist())
 
 
 def _shown(rows: list[Row]) -> list[Row]:
@@ -80,22 +100,24 @@ def _convergence(rows: list[Row], row: Row) -> str:
 class _Block:
     """The lines for one model, with its columns aligned throughout."""
 
-    def __init__(self, rows: list[Row], notes: Notes, width: int) -> None:
-        self.notes, self.width, self.model = notes, width, rows[0]["model"]
-        keys = [*sweep_columns(rows), "sampler", "estimator"]
-        varied = [key for key in keys if len({as_text(row.get(key)) for row in rows} - {None}) > 1]
+    def __init__(self, table: Table, notes: Notes, width: int) -> None:
+        (first,) = table[:1].to_pylist()
+        self.notes, self.width, self.model = notes, width, first["model"]
+        keys = [key for key in (*sweep_columns([first]), "sampler", "estimator") if key in first]
+        varied = [key for key in keys if len(table[key].unique().drop_null()) > 1]
         short = [key.partition(".")[2] or key for key in varied]
         self.keys = {
             key: name if short.count(name) == 1 else key
             for key, name in zip(varied, short, strict=True)
         }
         if "estimator" not in varied:
-            self.model += f" by {rows[0]['estimator']}"
-        self.questions = [
-            (group, [(row, self._cells(row)) for row in _shown(group)])
-            for group in grouped(rows, lambda row: (row["name"], row["question"]))
-        ]
-        lines = [line for _, group in self.questions for _, line in group]
+            self.model += f" by {first['estimator']}"
+        self.questions = []
+        for part in _parts(table, ["name", "question"]):
+            rows = _candidates(part)
+            shown = [(row, self._cells(row)) for row in _shown(rows)]
+            self.questions.append((len(part), rows, shown))
+        lines = [line for *_, shown in self.questions for _, line in shown]
         self.widths = {
             title: max(cell_len(title), *(cell_len(line[title]) for line in lines))
             for title in lines[0]
@@ -138,7 +160,7 @@ class _Block:
     def lines(self) -> Iterator[Text]:
         yield Text(printable(self.model), "bold")
         yield self._line({title: title for title in self.widths}, "dim")
-        for rows, shown in self.questions:
+        for size, rows, shown in self.questions:
             name, text = rows[0]["name"], rows[0]["question"]
             yield from self._wrapped(text if name == text else f"{name}: {text}", "  ", "cyan")
             for k, (row, cells) in enumerate(shown):
@@ -150,8 +172,8 @@ class _Block:
                 law = [each for each, _ in shown[k:] if _answer_of(each) == _answer_of(row)]
                 if len(law) == 1 and (convergence := _convergence(rows, row)):
                     yield Text(f"      {convergence}", "dim")
-            if len(shown) < len(rows):
-                yield Text(f"    ... and {len(rows) - len(shown):,} more", "dim")
+            if len(shown) < size:
+                yield Text(f"    ... and {size - len(shown):,} more", "dim")
 
     def _wrapped(self, text: str, indent: str, style: str = "") -> Iterator[Text]:
         lines = textwrap.wrap(
@@ -173,8 +195,8 @@ def render(judgement: Judgement, width: int = 100) -> Iterator[Text]:
     notes = Notes()
     pooled = judgement.pooled
     filled = [key for key in pooled.column_names if pooled[key].null_count < len(pooled)]
-    for rows in grouped(pooled.select(filled).to_pylist(), lambda row: row["model"]):
-        yield from _Block(rows, notes, width).lines()
+    for table in _parts(pooled.select(filled), ["model"]) if len(pooled) else ():
+        yield from _Block(table, notes, width).lines()
         yield Text()
     yield from map(Text, notes.lines(width))
     if notes:

@@ -130,4 +130,4 @@ def undecided(censored: int, n: int) -> str:
     )
 
 
-NO_DRAWS = "no draw met the condition; raise estimator.paths"
+NO_DRAWS = "no draw met the condition; it needs more paths, or a likelier one"
