@@ -14,6 +14,13 @@ def test_each_stream_is_numpys_sfc64_bit_for_bit():
         assert (generator.random_raw(100) == bits[:, path]).all()
 
 
+def test_the_streams_are_seeded_by_numpys_seed_sequence():
+    seeds = np.random.SeedSequence(key := stream_key("test"), spawn_key=(3,))
+    expected = Streams(np.ones((4, 100), np.uint64))
+    expected.state[:3] = seeds.generate_state(300, np.uint64).reshape(100, 3).T
+    assert (expected.bits(13)[-1] == Streams.block(key, 3, 100).bits(1)[0]).all()
+
+
 def test_a_stream_does_not_depend_on_its_neighbours():
     whole, few = Streams.block(7), Streams.block(7, size=10)
     few.keep(np.array([3, 9]))

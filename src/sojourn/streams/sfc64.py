@@ -93,6 +93,17 @@ def _normals(u: Array, out: Array) -> None:
             out[k, i] = _to_normal(u[2 * k, i], u[2 * k + 1, i])
 
 
+@kernel
+def _expand(pool: Array, out: Array) -> None:
+    """What `SeedSequence.generate_state` gives, which takes longer than a short path does."""
+    multiplier = np.uint32(0x8B51F9DD)
+    for k in range(len(out)):
+        word = pool[k % 4] ^ multiplier
+        multiplier = np.uint32(multiplier * 0x58F38DED)
+        word = np.uint32(word * multiplier)
+        out[k] = word ^ (word >> 16)
+
+
 @dataclass
 class Streams:
     """One stream per path. Every draw has a row per step and a column per path."""
@@ -102,9 +113,9 @@ class Streams:
     @classmethod
     def block(cls, key: int, index: int = 0, size: int = BLOCK) -> Self:
         """The first `size` streams of block `index` under `key`."""
-        words = np.random.SeedSequence(key, spawn_key=(index,)).generate_state(3 * size, np.uint64)
-        state = np.ones((4, size), np.uint64)
-        state[:3] = words.reshape(size, 3).T
+        words, state = np.empty(6 * size, np.uint32), np.ones((4, size), np.uint64)
+        _expand(np.random.SeedSequence(key, spawn_key=(index,)).pool, words)
+        state[:3] = words.view(np.uint64).reshape(size, 3).T
         streams = cls(state)
         streams.bits(12)  # The generator's own warm-up.
         return streams
