@@ -96,6 +96,10 @@ def test_saved_warmup_is_left_out(write, resave):
     assert sj.diagnose(write("out.csv", resave(text))).loc["x", "mean"] == 2
 
 
+def test_a_typographic_minus_is_a_minus(write):
+    assert sj.diagnose(write("d.csv", "x\n\N{MINUS SIGN}3\n1\n")).loc["x", "mean"] == -1
+
+
 def test_a_real_variable_may_be_called_step():
     pd.DataFrame({"step": DRAWS[0]}).to_csv("d.csv")
     pd.testing.assert_frame_equal(sj.diagnose("d.csv"), sj.diagnose({"step": DRAWS[0]}))

@@ -80,7 +80,7 @@ def _numbers(name: str, cells: list[str]) -> Array:
     """A column with no number in it is one of labels."""
     if not any(map(is_number, cells)):
         return np.array(cells)
-    cells = ["nan" if cell in ("", "NA") else cell for cell in cells]
+    cells = ["nan" if c in ("", "NA") else c.replace("\N{MINUS SIGN}", "-") for c in cells]
     for cell in cells:
         if not is_number(cell) and cell.lower().lstrip("+-") not in ("nan", "inf", "infinity"):
             raise InputError(f"the column {name} has `{cell}`, which is not a number")
