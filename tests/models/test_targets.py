@@ -127,6 +127,8 @@ def test_a_density_piled_up_at_a_bound_is_declined(text, bounds):
     for estimator in (sj.Exact(), sj.MonteCarlo()):
         with pytest.raises(sj.Unsupported, match="integral"):
             sj.estimate(density(text, x=bounds), "E(x)", estimator)
+    sampled = sj.estimate(density(text, x=bounds), "E(x)", sj.MCMC(draws=500))
+    assert sampled.stderr is None and "than floats can come" in sampled.note
 
 
 def test_a_regression_pairs_its_columns():

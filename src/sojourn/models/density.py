@@ -159,6 +159,20 @@ class Density(Target):
     def direct(self) -> str:
         return "inverse_cdf" if self.space.dimension == 1 else "rejection"
 
+    @np.errstate(all="ignore")
+    def flaw(self) -> str:
+        """Along each axis from the start, by the power law that the density has at its bound."""
+        for k, (name, (start, *bounds)) in enumerate(self.variables.items()):
+            for bound in filter(math.isfinite, bounds):
+                gaps = max(2 * math.ulp(bound), 1e-300) * np.array([1.0, 1024.0])
+                gaps, points = np.append(gaps, abs(start - bound)), np.tile(self.centre, (3, 1))
+                points[:, k] = bound + np.copysign(gaps, start - bound)
+                last, before, bulk = self.log_weights(points) + np.log(gaps)
+                power = (before - last) / math.log(1024)
+                if min(last - bulk, power * math.log(gaps[0] / gaps[2])) > math.log(1e-4):
+                    return f"{name} has mass nearer {bound:g} than floats can come; transform it"
+        return ""
+
     def log_bound(self) -> float:
         """Over a grid of boxes, since bounds on small ones are tight."""
         space = self.space

@@ -134,6 +134,10 @@ class Target(Model):
         """The means and the covariance, if it is normal."""
         return None
 
+    def flaw(self) -> str:
+        """Why no sampler can be right about it, if that is so."""
+        return ""
+
     def reading(self, best: Array) -> str:
         """What to tell the user of the likeliest state that the chains found."""
         return ""
