@@ -11,7 +11,7 @@ from sojourn.arrays import Array
 from sojourn.chains.averages import MAX_WORK, SETTLED, Averages
 from sojourn.chains.chain import Chain
 from sojourn.chains.evolution import evolve, spread_out
-from sojourn.chains.spectrum import MAX_DENSE
+from sojourn.chains.spectrum import check_dense
 from sojourn.chains.systems import Solved, System
 from sojourn.errors import Unsupported
 from sojourn.laws.law import Bounded
@@ -58,8 +58,7 @@ class Convergence(Averages):
         return int(self.chain.phases[0][self.chain.classes[self.states[0]]])
 
     def _identity(self) -> Array:
-        if len(self.chain) > MAX_DENSE:
-            raise Unsupported(f"it needs a dense matrix, so at most {MAX_DENSE:,} states")
+        check_dense(self.chain)
         return np.eye(len(self.chain))
 
     def _worst(self, laws: Array) -> float:

@@ -30,7 +30,7 @@ from sojourn.language.tree import (
     find,
     unknowns,
 )
-from sojourn.laws.law import Atoms, Bounded, Law, Masses, OutOfRange, bounded_sum
+from sojourn.laws.law import Atoms, Bounded, Law, Masses, bounded_sum
 
 _ALIVE = Name("alive()")  # No user's name can have brackets.
 
@@ -65,11 +65,6 @@ class PathLaw(Law):
                 return substitute(f, {hit: apply("+", value, since)}), law
         return None
 
-    def _chance(self, event: Expr) -> float:
-        with suppress(OutOfRange):
-            return self.mean(event).value
-        return 0.0
-
     def _extreme(self, extreme: Extreme) -> Law:
         reached = self.path.chain.reachable(self.path.start)
         levels, onward = np.unique(self.path.read(extreme.f)[reached]), ">"
@@ -82,8 +77,8 @@ class PathLaw(Law):
             levels, onward = levels[::-1], "<"
         masses: list[float] = []
         for level in levels:
-            masses.append(self._chance(apply("==", extreme, level)))
-            if masses[-1] < 1e-30 and self._chance(apply(onward, extreme, level)) < 1e-30:
+            masses.append(self.chance(apply("==", extreme, level)))
+            if masses[-1] < 1e-30 and self.chance(apply(onward, extreme, level)) < 1e-30:
                 break
             if len(masses) * max(len(reached), 1000) > 1000 * MAX_RESIDUALS:
                 raise Unsupported(f"the {extreme.op} has too many values; ask for P(... >= level)")

@@ -16,6 +16,11 @@ MAX_DENSE = 2000
 _EPS = 4e-16
 
 
+def check_dense(chain: Chain) -> None:
+    if len(chain) > MAX_DENSE:
+        raise Unsupported(f"it needs a dense matrix, so at most {MAX_DENSE:,} states")
+
+
 def _symmetrised(matrix: Any) -> Any:
     """A reversible block is similar to this matrix, whose eigenvalues are well conditioned."""
     roots = abs(matrix).sqrt()
@@ -53,8 +58,7 @@ def _general(block: Array, discrete: bool) -> tuple[Array, Array]:
 
 def eigenvalues(chain: Chain) -> Array:
     """All of them, slowest first."""
-    if len(chain) > MAX_DENSE:
-        raise Unsupported(f"it needs a dense matrix, so at most {MAX_DENSE:,} states")
+    check_dense(chain)
     values, errors = chain.matrix.diagonal().astype(complex), np.zeros(len(chain))
     for states, reversible in _blocks(chain)[0]:
         block = chain.matrix[states][:, states]

@@ -7,7 +7,6 @@ until the answer stands still, which shows that no large value hides in what lit
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal
@@ -36,7 +35,7 @@ from sojourn.language.tree import (
     times_of,
     unknowns,
 )
-from sojourn.laws.law import NEGLIGIBLE, Bounded, Law, Masses, OutOfRange, tally
+from sojourn.laws.law import NEGLIGIBLE, Bounded, Law, Masses, tally
 
 Fate = Literal["returns", "escapes", "unknown"]
 _METHOD = "truncated"
@@ -55,12 +54,6 @@ def _of_state(f: Expr) -> Expr:
 
 def _uses_state(f: Expr) -> bool:
     return f == X or (isinstance(f, Apply) and any(map(_uses_state, f.args)))
-
-
-def _chance(law: Law, event: Expr) -> float:
-    with suppress(OutOfRange):
-        return law.mean(event).value
-    return 0.0
 
 
 def _remainder(changes: list[float]) -> float:
@@ -147,9 +140,9 @@ class Truncated(Law):
         while top <= limit:
             law, edge = self.cut(top), Hit(apply(">=", self.size, top))
             late = apply("or", 0, *(apply("<", edge, wait) for wait in waits))
-            doubt = _chance(law, apply("<=", edge, horizon)) if horizon else 0.0
+            doubt = law.chance(apply("<=", edge, horizon)) if horizon else 0.0
             if doubt <= NEGLIGIBLE and waits:
-                doubt += (lost := _chance(law, late))
+                doubt += (lost := law.chance(late))
                 # However small, a chance that stays as the top recedes may be of an endless wait.
                 falls, before = lost <= (1e-6 * before if before < math.inf else 0.0), lost
                 if not falls and top > max(4 * base, min(self.limit // 16, 1000)):

@@ -19,12 +19,8 @@ from sojourn.errors import InputError, suggest
 from sojourn.experiments.documents import read_document
 from sojourn.files.grid import read_text
 
-GROUPS = (
-    "model",
-    "estimator",
-    "sampler",
-    "seeds",
-)  # Those that make a cell; there is also executor.
+# The groups that make a cell; there is also executor.
+GROUPS = ("model", "estimator", "sampler", "seeds")
 _PACKAGE = Path(__file__).resolve().parents[1]
 BUILT_IN = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
 

@@ -76,6 +76,10 @@ class Plan:
         return digest([sojourn.__version__, work])
 
     @property
+    def contents(self) -> dict[str, bytes]:
+        return {name: file.content for name, file in self.inputs.items()}
+
+    @property
     def size(self) -> int:
         """The number of its replicates, each of which is a cell with one seed."""
         return sum(len(entry.seeds) for entry in self.entries.values())

@@ -38,11 +38,8 @@ class Progress:
 
 def progress_in(store: Store, plan: Plan) -> Progress:
     """Stored cells keep their labels, which an equal cell in other words may lack."""
+    store.refuse_other_files()
     if not store.exists:
-        if not store.is_empty:
-            raise InputError(
-                f"{store.folder}: it holds files that are not a run; give another --out"
-            )
         return Progress()
     if (version := store.manifest().versions.get("sojourn")) != sojourn.__version__:
         raise InputError(f"{store.folder}: it was written by Sojourn {version}; {_REMEDY}")

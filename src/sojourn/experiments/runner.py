@@ -5,7 +5,6 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import pyarrow as pa
@@ -22,7 +21,7 @@ from sojourn.experiments.resumption import Progress, progress_in
 from sojourn.experiments.rows import Row
 from sojourn.experiments.schedule import Schedule
 from sojourn.experiments.store import Store
-from sojourn.experiments.tasks import Batch, Checkpoint, Replicate, Stretch, Workshop
+from sojourn.experiments.tasks import Batch, Checkpoint, Replicate, Stretch, Workshop, copies_of
 from sojourn.plugins import is_from_file
 from sojourn.statistics.verdicts import Standard
 
@@ -77,8 +76,7 @@ class Runner:
             if executor.shares_files:
                 phases = [(executor, near, self._schedule(lambda entry: True))]
             else:  # Draws are too many to send back, so the cells that save them run here.
-                contents = {name: file.content for name, file in plan.inputs.items()}
-                far = Workshop(None, contents, near.plugins, near.kinds, None)
+                far = Workshop(None, plan.contents, near.plugins, near.kinds, None)
                 phases = [
                     (executor, far, self._schedule(lambda entry: not entry.saves_draws)),
                     (Local(), near, self._schedule(lambda entry: entry.saves_draws)),
@@ -109,13 +107,9 @@ class Runner:
         kinds = [kind for kind in plan.kinds if not is_from_file(kind)]
         shop = Workshop(folder or Path(), {}, plan.plugins, kinds, folder)
         if plan.inputs and not folder:
-            shop.folder = Path(stack.enter_context(TemporaryDirectory(prefix="sojourn-")))
-            (shop.folder / "inputs").mkdir()
-            for name, file in plan.inputs.items():
-                shop.locate(name).write_bytes(file.content)
-        shop.builder = plan.builder.reading(
-            shop.locate
-        )  # What the planner built need not be rebuilt.
+            shop.folder = Path(stack.enter_context(copies_of(plan.contents)))
+        # What the planner built need not be rebuilt.
+        shop.builder = plan.builder.reading(shop.locate)
         stack.callback(setattr, shop, "closed", True)
         return shop
 

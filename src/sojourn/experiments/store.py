@@ -47,6 +47,12 @@ class Store:
         paths = self.folder.iterdir() if self.folder.is_dir() else ()
         return all(path.name == _LOCK or path.match(DRAFTS) for path in paths)
 
+    def refuse_other_files(self) -> None:
+        if not (self.exists or self.is_empty):
+            raise InputError(
+                f"{self.folder}: it holds files that are not a run; give another --out"
+            )
+
     def manifest(self) -> Manifest:
         if not self.exists:
             what = (
@@ -117,10 +123,7 @@ class Store:
         for path in (self.folder / name for name in (_LOCK, *_FOLDERS)):
             if path.is_symlink():
                 raise InputError(f"{path}: it is a link, and a run writes only in its own folder")
-        if not (self.exists or self.is_empty):
-            raise InputError(
-                f"{self.folder}: it holds files that are not a run; give another --out"
-            )
+        self.refuse_other_files()
         places = [self.folder.absolute(), *self.folder.absolute().parents]
         new = list(takewhile(lambda path: not path.exists(), places))
         try:

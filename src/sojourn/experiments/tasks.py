@@ -55,6 +55,15 @@ class _Abandoned(BaseException):
     pass
 
 
+def copies_of(contents: dict[str, bytes]) -> TemporaryDirectory[str]:
+    """A folder that holds these inputs as a run's folder would."""
+    scratch = TemporaryDirectory(prefix="sojourn-")
+    (inputs := Path(scratch.name, "inputs")).mkdir()
+    for name, content in contents.items():
+        (inputs / Path(name).name).write_bytes(content)
+    return scratch
+
+
 @dataclass
 class Workshop:
     """All that a worker needs besides its tasks. The inputs are in `folder`, or else given as
@@ -76,11 +85,7 @@ class Workshop:
 
     @cached_property
     def _scratch(self) -> TemporaryDirectory[str]:
-        scratch = TemporaryDirectory(prefix="sojourn-")
-        Path(scratch.name, "inputs").mkdir()
-        for name, content in self.contents.items():
-            Path(scratch.name, "inputs", Path(name).name).write_bytes(content)
-        return scratch
+        return copies_of(self.contents)
 
     def locate(self, name: str) -> Path:
         return Path(self.folder or self._scratch.name, "inputs", Path(name).name)

@@ -26,7 +26,6 @@ class Interval(NamedTuple):
 
 
 UNKNOWN = Interval(math.nan, math.nan)
-REALS = Interval(-math.inf, math.inf)
 
 
 def select(test: Any, yes: Interval, no: Interval) -> Interval:

@@ -33,6 +33,12 @@ _SERIES = np.polynomial.chebyshev.chebvander(_NODES, 16).T * np.outer(_HALVED, _
 _WEIGHTS = np.sum([_SERIES[k] * 2 / (1 - k * k) for k in range(0, 17, 2)], axis=0)
 
 
+def least_gaps(bound: float) -> Array:
+    """Two distances from `bound`, about as small as floats can show."""
+    gap = max(2 * math.ulp(bound), 1e-300)
+    return np.array([gap, 1024 * gap])
+
+
 class Axis(NamedTuple):
     """The bulk lies about `scale` around `centre`, once the bounds are mapped away. Further peaks
     may lie near the `knots`."""
@@ -60,11 +66,11 @@ class Axis(NamedTuple):
 
     @property
     def brinks(self) -> list[Array]:
-        """For each finite bound, the u of two points about as near it as floats can come."""
+        """For each finite bound, the u of the points at its `least_gaps`."""
         found = []
         for way, bound in ((1, self.lower), (-1, self.upper)):
             if math.isfinite(bound):
-                gaps = max(2 * math.ulp(bound), 1e-300) * np.array([1.0, 1024.0])
+                gaps = least_gaps(bound)
                 width = self.upper - self.lower
                 z = way * np.log(gaps / (width - gaps) if width < math.inf else gaps)
                 found.append(np.arcsinh((z - self.centre) / self.scale))

@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -87,6 +88,12 @@ class Law(ABC):
     @abstractmethod
     def mean(self, f: Expr) -> Bounded:
         """E f; NaN if f is undefined with positive probability."""
+
+    def chance(self, event: Expr) -> float:
+        """0 if it is too small for a float."""
+        with suppress(OutOfRange):
+            return self.mean(event).value
+        return 0.0
 
     def masses(self, f: Expr) -> Masses:
         raise Unsupported("its law is not known value by value; ask for P(...) or quantile(...)")

@@ -16,6 +16,7 @@ from sojourn.language.compiler import as_function, define
 from sojourn.language.intervals import Interval, enclose
 from sojourn.language.operators import evaluate, substitute
 from sojourn.language.tree import Expr, Name
+from sojourn.laws.cubature import least_gaps
 from sojourn.models._normal_map import far_normals
 from sojourn.models._states import check_name
 from sojourn.models.target import Space, Target
@@ -159,16 +160,17 @@ class Density(Target):
     def direct(self) -> str:
         return "inverse_cdf" if self.space.dimension == 1 else "rejection"
 
+    @cached_property
     @np.errstate(all="ignore")
     def flaw(self) -> str:
         """Along each axis from the start, by the power law that the density has at its bound."""
         for k, (name, (start, *bounds)) in enumerate(self.variables.items()):
             for bound in filter(math.isfinite, bounds):
-                gaps = max(2 * math.ulp(bound), 1e-300) * np.array([1.0, 1024.0])
-                gaps, points = np.append(gaps, abs(start - bound)), np.tile(self.centre, (3, 1))
+                gaps = np.append(least_gaps(bound), abs(start - bound))
+                points = np.tile(self.centre, (3, 1))
                 points[:, k] = bound + np.copysign(gaps, start - bound)
                 last, before, bulk = self.log_weights(points) + np.log(gaps)
-                power = (before - last) / math.log(1024)
+                power = (before - last) / math.log(gaps[1] / gaps[0])
                 if min(last - bulk, power * math.log(gaps[0] / gaps[2])) > math.log(1e-4):
                     return f"{name} has mass nearer {bound:g} than floats can come; transform it"
         return ""

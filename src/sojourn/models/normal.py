@@ -68,7 +68,7 @@ class Normal(NormalMap):
             raise InputError("model.sd: it must be greater than 0")
         rho = self.correlation
         valid = not rho.ndim or (np.allclose(rho, rho.T, 0, 1e-12) and np.allclose(np.diag(rho), 1))
-        if not valid or not cholesky(self.covariance.flatten(), self.size):
+        if not valid or not self.factor.size:
             raise InputError(
                 "model.correlation: it must be symmetric and positive definite, with diagonal 1"
             )
@@ -91,8 +91,9 @@ class Normal(NormalMap):
 
     @cached_property
     def factor(self) -> Array:
-        cholesky(factor := self.covariance.flatten(), self.size)
-        return np.tril(factor.reshape(self.size, -1))
+        """Cholesky's; empty if the covariance is not positive definite."""
+        definite = cholesky(factor := self.covariance.flatten(), self.size)
+        return np.tril(factor.reshape(self.size, -1)) if definite else np.empty(0)
 
     @cached_property
     def _constant(self) -> float:

@@ -184,10 +184,9 @@ class Shuffle(ListedModel):
         return Listing(chain, values, columns).starting_from({values[0]: 1.0})
 
     def law(self, f: Expr) -> Law:
-        n, one_card = self.cards, decks.one_card(self.method, self.cards)
-        numbers = np.arange(1.0, n + 1)
-        if n <= MAX_LISTED:
+        if (n := self.cards) <= MAX_LISTED:
             return super().law(f)
+        one_card, numbers = decks.one_card(self.method, n), np.arange(1.0, n + 1)
         if find(Name, f) == [_PLACE]:
             listing = Listing(Chain.of(one_card, True), numbers, {_PLACE: numbers})
             return listing.starting_from({self.card or n: 1.0}).path_law

@@ -134,6 +134,7 @@ class Target(Model):
         """The means and the covariance, if it is normal."""
         return None
 
+    @property
     def flaw(self) -> str:
         """Why no sampler can be right about it, if that is so."""
         return ""

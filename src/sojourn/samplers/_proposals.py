@@ -16,7 +16,7 @@ from sojourn.arrays import Array
 from sojourn.errors import Unsupported
 from sojourn.models._hooks import changed, log_density
 from sojourn.models.target import Target
-from sojourn.samplers.sampler import MAX_MOVES, Kit
+from sojourn.samplers.sampler import Kit, check_listable
 from sojourn.streams.sfc64 import draw_normal, draw_uniform
 
 EVERY = -1
@@ -74,7 +74,7 @@ class Jump(NamedTuple):
     def moves(self, target: Target) -> Iterator[Move]:
         listed, space = target.enumeration, target.space
         near, itself = np.abs(self.jumps) < space.counts.max(), np.arange(len(listed))
-        _guard(len(listed) * space.dimension * near.sum())
+        check_listable(len(listed) * space.dimension * near.sum())
         outside = itself if self.lazy else np.full(len(listed), -1)
         yield outside, self.chances[~near].sum(), self.chances[~near].sum()
         for site in range(space.dimension):
@@ -102,7 +102,7 @@ class Flip(NamedTuple):
 
     def moves(self, target: Target) -> Iterator[Move]:
         listed, space = target.enumeration, target.space
-        _guard(len(listed) * space.counts.sum())
+        check_listable(len(listed) * space.counts.sum())
         for site, count in enumerate(space.counts):
             codes = (listed.states[:, site] - space.lower[site]) / space.spacing
             for shift in range(1, max(count, 2)):
@@ -125,7 +125,7 @@ class Transposition(NamedTuple):
 
     def moves(self, target: Target) -> Iterator[Move]:
         listed, pairs = target.enumeration, math.comb(target.space.dimension, 2)
-        _guard(len(listed) * pairs)
+        check_listable(len(listed) * pairs)
         for a, b in combinations(range(target.space.dimension), 2):
             yield (
                 listed.moved({a: listed.states[:, b], b: listed.states[:, a]}),
@@ -193,7 +193,7 @@ class Fresh(NamedTuple):
 
     def moves(self, target: Target) -> Iterator[Move]:
         listed, space = target.enumeration, target.space
-        _guard(len(listed) ** 2)
+        check_listable(len(listed) ** 2)
         chances = np.full(len(listed), math.exp(-space.log_volume))
         if len(self.chances):
             codes = ((listed.states - space.lower) / space.spacing).astype(int)
@@ -228,8 +228,3 @@ class Real(NamedTuple):
 
 
 Proposal = Jump | Flip | Transposition | Matrix | Fresh | Real
-
-
-def _guard(entries: float) -> None:
-    if entries > MAX_MOVES:
-        raise Unsupported("the sampler's kernel is too large to list")

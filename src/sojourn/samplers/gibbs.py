@@ -15,7 +15,7 @@ from sojourn.models.model import Efficiency, Run
 from sojourn.models.target import Target
 from sojourn.samplers._linear import Linear
 from sojourn.samplers._linking import Functions, named
-from sojourn.samplers.sampler import MAX_MOVES, Kernel, Kit, Sampler, Stepped
+from sojourn.samplers.sampler import Kernel, Kit, Sampler, Stepped, check_listable
 from sojourn.streams.sfc64 import draw_normal, draw_uniform
 
 
@@ -77,8 +77,7 @@ class Gibbs(Sampler):
     def kernel(self, target: Target) -> Kernel:
         self.program(target)
         listed, space, factors = target.enumeration, target.space, []
-        if len(listed) * space.counts.sum() > MAX_MOVES:
-            raise Unsupported("the sampler's kernel is too large to list")
+        check_listable(len(listed) * space.counts.sum())
         for site in range(space.dimension):
             rows = np.array([listed.moved({site: value}) for value in space.values(site)])
             chances = special.softmax(

@@ -184,7 +184,7 @@ class Sampled(ListedModel):
 
     def caveat(self) -> Caveat:
         if isinstance(self._listed, Unsupported):
-            return Caveat(flaw := self.target.flaw(), fatal=bool(flaw))
+            return Caveat(self.target.flaw, fatal=bool(self.target.flaw))
         chain = self._outline
         if (count := len(chain.firsts)) > 1:
             text = f"the sampler's kernel is reducible ({count:,} classes), so it misses states"

@@ -18,6 +18,11 @@ from sojourn.streams.sfc64 import Streams
 MAX_MOVES = 4e7  # Entries of a kernel.
 
 
+def check_listable(moves: float) -> None:
+    if moves > MAX_MOVES:
+        raise Unsupported("the sampler's kernel is too large to list")
+
+
 class Kit(NamedTuple):
     """What a step is given: the target's `data` and space, and the sampler's `own` settings."""
 
