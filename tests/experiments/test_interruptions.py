@@ -28,24 +28,26 @@ def resume(overrides):
 
 
 @pytest.mark.parametrize(
-    ("overrides", "workers", "sign", "status"),
+    ("overrides", "workers", "send", "sign", "status"),
     [
-        (MANY_SMALL, 2, signal.SIGINT, 130),
-        (ONE_LARGE, 1, signal.SIGINT, 130),
-        (ONE_LARGE, 2, signal.SIGTERM, 143),
-        (MANY_SMALL, 2, signal.SIGKILL, -9),
-        (ONE_LARGE, 1, signal.SIGKILL, -9),
+        (MANY_SMALL, 2, os.killpg, signal.SIGINT, 130),  # As a terminal does.
+        (ONE_LARGE, 1, os.killpg, signal.SIGINT, 130),
+        (ONE_LARGE, 2, os.kill, signal.SIGTERM, 143),
+        (ONE_LARGE, 2, os.killpg, signal.SIGTERM, 143),  # As a batch system does.
+        (MANY_SMALL, 2, os.kill, signal.SIGKILL, -9),
+        (ONE_LARGE, 1, os.kill, signal.SIGKILL, -9),
     ],
 )
-def test_a_stopped_run_is_finished_without_redoing_its_work(overrides, workers, sign, status):
+def test_a_stopped_run_is_finished_without_redoing_its_work(overrides, workers, send, sign, status):
     Path("slow").touch()
     with started(*overrides, f"executor.workers={workers}") as driver:
         wait_for(is_saved)
         children = driver.children(recursive=True)
-        (os.killpg if sign == signal.SIGINT else os.kill)(driver.pid, sign)  # As a terminal does.
+        send(driver.pid, sign)
         _, said = driver.communicate()
     assert driver.returncode == status and "Traceback" not in said
     assert sign == signal.SIGKILL or "to carry on, run: sojourn run model=coin" in said
+    assert sign == signal.SIGKILL or said.count("\n") == 1
     assert len(children) >= 2 * (workers - 1)
     wait_for(lambda: not any(map(is_alive, children)), seconds=5)
     with pytest.warns(UserWarning, match="unfinished"):

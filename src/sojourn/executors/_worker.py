@@ -12,14 +12,15 @@ _context: list[Any] = []
 
 
 def guard(driver: int) -> None:
-    """Leave Ctrl-C to the driver, and die when it does."""
+    """Leave the signals that a whole job is sent to the driver, and die when it does."""
 
     def watch() -> None:
         while os.getppid() == driver:
             time.sleep(0.2)
         os._exit(1)
 
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()
 
 
