@@ -1,4 +1,4 @@
-# Every kind of model, with its own questions, by every estimator that applies to it.
+# Six processes and a target, each with its own questions, by every estimator that applies to it.
 sweep:
   - model: [finite_chain, birth_death, branching, poisson, nhpp, brownian, power_law]
     estimator: [exact, monte_carlo]
