@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from sojourn.experiments.draws import to_arviz
     from sojourn.language.scope import Signature
     from sojourn.models.model import Model, Recurrence
+    from sojourn.samples import sample
 
 __version__ = "0.1.0"
 __all__ = [
@@ -38,6 +39,7 @@ __all__ = [
     "load",
     "reproduce",
     "run",
+    "sample",
     "to_arviz",
 ]
 
@@ -48,6 +50,7 @@ _HOMES = {
     "experiments.commands": ("check", "compare", "load", "reproduce", "run"),
     "experiments.draws": ("to_arviz",),
     "diagnosis": ("diagnose",),
+    "samples": ("sample",),
     "language.scope": ("Signature",),
     "models.model": ("Model", "Recurrence"),
 }

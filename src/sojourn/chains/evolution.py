@@ -1,6 +1,7 @@
 """The law of a chain after a given time, from sums of non-negative terms."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,14 @@ MAX_WORK = 2e10  # In multiplications by a sparse entry; dense ones are about 20
 _CALL = 5000  # What one sparse product costs before it does any.
 
 
-def evolve(chain: Chain, laws: Array, duration: float, matrix: Any = None) -> Array:
+def evolve(
+    chain: Chain, laws: Array, duration: float, matrix: Any = None, leaks: Sequence[bool] = (False,)
+) -> Array:
     """Each row of `laws`, `duration` later.
 
-    `matrix` may stand in for the chain's own. It is block triangular, with the chain's on its
-    diagonal. In continuous time the chain is uniformised: it steps at Poisson times.
+    `matrix` may stand in for the chain's own. It is block triangular, and each block on its
+    diagonal is the chain's, or one that `leaks`. In continuous time the chain steps at Poisson
+    times.
     """
     if duration == 0:
         return laws
@@ -40,9 +44,9 @@ def evolve(chain: Chain, laws: Array, duration: float, matrix: Any = None) -> Ar
     if stepping <= squaring:
         return _step_by_step(laws, step, count, chain.discrete)
     if chain.discrete:
-        return _by_squaring(laws, step.toarray(), int(count), len(chain))
+        return _by_squaring(laws, step.toarray(), int(count), leaks)
     short = _step_by_step(np.eye(size), step, count / 2**squarings, discrete=False)
-    return _by_squaring(laws, short, 2**squarings, len(chain))
+    return _by_squaring(laws, short, 2**squarings, leaks)
 
 
 @kernel
@@ -93,10 +97,11 @@ def _step_by_step(laws: Array, step: Any, count: float, discrete: bool) -> Array
     return np.asarray(total.T)
 
 
-def _by_squaring(laws: Array, power: Array, count: int, block: int) -> Array:
+def _by_squaring(laws: Array, power: Array, count: int, leaks: Sequence[bool]) -> Array:
+    block = len(power) // len(leaks)
     while count:
         # Squaring would double the rounding error in each row's sum.
-        for start in range(0, len(power), block):
+        for start in block * np.flatnonzero(np.logical_not(leaks)):
             square = power[start : start + block, start : start + block]
             square /= square.sum(axis=1, keepdims=True)
         if count % 2:

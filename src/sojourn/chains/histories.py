@@ -9,6 +9,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise, product
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -19,7 +20,7 @@ from sojourn.chains.evolution import evolve
 from sojourn.chains.residuals import MAX_RESIDUALS, Read, Residual, settle
 from sojourn.errors import Unsupported
 from sojourn.language.algebra import Powers, polynomial, uncompared
-from sojourn.language.operators import HUGE, multiply, substitute
+from sojourn.language.operators import HUGE, evaluate, multiply, substitute
 from sojourn.language.tree import (
     ONE,
     ZERO,
@@ -38,6 +39,11 @@ from sojourn.wide import Wide
 
 MAX_ENTRIES = 3e7
 MAX_TIMED_STEPS = 2000
+
+
+@dataclass(frozen=True)
+class Age(Total):
+    """A total that goes back to 0 whenever X changes."""
 
 
 @dataclass(frozen=True)
@@ -185,6 +191,12 @@ class _Run:
         ways = math.prod(map(math.comb, b, a))
         return np.asarray(ways * np.prod(rewards ** extra[:, None], axis=0))
 
+    def _unchanging(self, paired: Chain) -> Any:
+        """Its matrix, less the moves that change X."""
+        matrix, x = paired.matrix.tocoo(), np.resize(self.read(X), len(paired))
+        kept = matrix.data * (x[matrix.row] == x[matrix.col])
+        return sparse.csr_array((kept, matrix.coords), matrix.shape)
+
     def _advance(self, start: float, end: float, duration: float, watching: bool) -> None:
         if not duration or not self.mass:
             return
@@ -197,20 +209,22 @@ class _Run:
             return
         layers, paired, mass = self._pair(start, end, watching)
         rewards = self._rewards(layers, start)
+        ages = [
+            isinstance(total, Age) and start < float(evaluate(total.until, {}))
+            for total in self.first.totals
+        ]
+        resets = {b: bool(np.dot(b, ages)) for b in self.index}
 
         def block(a: Powers, b: Powers) -> object:
+            step = self._unchanging(paired) if resets[b] else paired.matrix
             if (gain := self._gain(a, b, rewards)) is None:
-                return paired.matrix if a == b else None
-            return (
-                sparse.diags_array(gain) @ paired.matrix
-                if paired.discrete
-                else sparse.diags_array(gain)
-            )
+                return step if a == b else None
+            return sparse.diags_array(gain) @ step if paired.discrete else sparse.diags_array(gain)
 
         matrix = sparse.block_array(
             [[block(a, b) for b in self.index] for a in self.index], format="csr"
         )
-        mass = evolve(paired, mass.ravel(), duration, matrix).reshape(
+        mass = evolve(paired, mass.ravel(), duration, matrix, [*resets.values()]).reshape(
             len(self.index), len(layers), -1
         )
         self.mass = {}

@@ -3,17 +3,25 @@
 import math
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import sparse
 
 from sojourn.arrays import Array
 from sojourn.chains.chain import Chain
-from sojourn.chains.histories import Histories, sums
+from sojourn.chains.histories import Age, Histories, sums
 from sojourn.chains.residuals import MAX_RESIDUALS
 from sojourn.chains.totals import law_of_total
 from sojourn.errors import Unsupported
-from sojourn.language.algebra import coefficients, comparisons, exponential, polynomial, separate
+from sojourn.language.algebra import (
+    coefficients,
+    comparisons,
+    exponential,
+    polynomial,
+    restated,
+    separate,
+)
 from sojourn.language.operators import COMPARISONS, apply, rewrite, substitute
 from sojourn.language.tree import (
     INF,
@@ -23,14 +31,16 @@ from sojourn.language.tree import (
     Expr,
     Extreme,
     Hit,
+    LastJump,
     Name,
+    NextJump,
     Number,
     T,
     Total,
     find,
     unknowns,
 )
-from sojourn.laws.law import Atoms, Bounded, Law, Masses, bounded_sum
+from sojourn.laws.law import Atoms, Bounded, Law, Masses, added
 
 _ALIVE = Name("alive()")  # No user's name can have brackets.
 
@@ -40,7 +50,7 @@ class PathLaw(Law):
     path: Histories
 
     def mean(self, f: Expr) -> Bounded:
-        f = rewrite(f, _as_hits)
+        f = self._with_ages(rewrite(f, _as_hits))
         with suppress(_Otherwise):
             return self._discounted(f)
         compared = any(isinstance(v, Total) for test in comparisons(f) for v in unknowns(test))
@@ -48,15 +58,34 @@ class PathLaw(Law):
         return listed[1].mean(listed[0]) if listed else self.path.mean(f)
 
     def masses(self, f: Expr) -> Masses:
-        f = rewrite(f, _as_hits)
+        f = self._with_ages(rewrite(f, _as_hits))
         listed = self._listed(f, whole=bool(sums(f) or find(Total, f)))
         return listed[1].masses(listed[0]) if listed else self.path.masses(f)
+
+    def _with_ages(self, f: Expr) -> Expr:
+        """Each last_jump(t) as t less the time since; where it is compared, as a next_jump()."""
+        for last in find(LastJump, f):
+            if not isinstance(last.time, Number):
+                raise Unsupported("last_jump() is exact only at a fixed time")
+            f = restated(f, last, partial(self._still_after, last.time.value))
+            f = substitute(f, {last: apply("-", last.time, Age(ONE, ZERO, last.time))})
+        return f
+
+    def _still_after(self, until: float, time: float, closed: bool) -> Expr:
+        """That the last jump up to `until` is before `time`, or if `closed` at it."""
+        if self.path.chain.discrete and time < math.inf:
+            time, closed = math.floor(time) if closed else math.ceil(time) - 1, True
+        if time < 0 or (time == 0 and not closed):
+            return ZERO
+        return ONE if time >= until else apply(">", NextJump(Number(time)), until)
 
     def _listed(self, f: Expr, whole: bool) -> tuple[Expr, Law] | None:
         """`f` and the law of its one variable, if that is an extreme or its `whole` law matters."""
         match unknowns(f):
             case [Extreme() as extreme] if _reducible(extreme):
                 return f, self._extreme(extreme)
+            case [Age()] if whole:
+                raise Unsupported("of last_jump() only events and moments are known exactly")
             case [Total() as total] if whole:
                 value, law = law_of_total(self.path, total)
                 return substitute(f, {total: value}), law
@@ -104,8 +133,7 @@ class PathLaw(Law):
                 path = self._killed(rate) if rate else self.path
                 summand = apply("*", weight * scale, state_part, _ALIVE if rate else ONE)
                 means.append(path.mean(Total(summand, total.since, total.until)))
-        value, error, _ = bounded_sum(mean.value for mean in means)
-        return Bounded(value, error + sum(m.error for m in means), max(m.method for m in means))
+        return added(means)
 
     def _killed(self, rate: float) -> Histories:
         """The path with one more state, from which there is no return."""

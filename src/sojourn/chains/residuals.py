@@ -25,7 +25,6 @@ from sojourn.language.tree import (
     Expr,
     Extreme,
     Hit,
-    LastJump,
     Name,
     NextJump,
     Number,
@@ -91,8 +90,6 @@ class Residual:
         """The fixed times that matter. Raises if some time cannot be followed in this way."""
         marks = {0.0}
         for variable in self.variables:
-            if isinstance(variable, LastJump):
-                raise Unsupported("last_jump() has no exact law here")
             for time in times_of(variable):
                 marks |= _fixed_times(time)
         for test in (test for weight in self.weights for test in comparisons(weight)):

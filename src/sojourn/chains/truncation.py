@@ -26,6 +26,7 @@ from sojourn.language.tree import (
     Expr,
     Extreme,
     Hit,
+    LastJump,
     NextJump,
     Number,
     Total,
@@ -101,7 +102,7 @@ class Truncated(Law):
             low, high = enclose(far, {X: Interval(2.0**40, math.inf)})
             if not (low > 0 or high < 0):
                 return False
-        return all(jump.time == ZERO for jump in find(NextJump, f))
+        return not find(LastJump, f) and all(jump.time == ZERO for jump in find(NextJump, f))
 
     def _waits(self, f: Expr) -> list[Expr]:
         """The random times that matter however late they are."""

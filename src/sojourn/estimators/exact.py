@@ -15,7 +15,7 @@ from sojourn.language.intervals import Interval, enclose
 from sojourn.language.operators import apply, evaluate
 from sojourn.language.questions import Question
 from sojourn.language.tree import ONE, UNDEFINED, Expr, Name, Number, Statistic, unknowns
-from sojourn.laws.law import Atoms, Bounded, Law, Masses, OutOfRange
+from sojourn.laws.law import CERTAIN, Bounded, Law, Masses, OutOfRange
 from sojourn.models.model import Model
 from sojourn.statistics.evidence import Magnitude, Value
 from sojourn.wide import Wide
@@ -46,7 +46,7 @@ class Solver:
 
     def _law(self, f: Expr) -> Law:
         if not (free := unknowns(f)):
-            return Atoms({}, np.ones(1))
+            return CERTAIN
         return self.model.long_run_law(f) if isinstance(free[0], Name) else self.model.law(f)
 
     def _expectation(self, f: Expr) -> Bounded:

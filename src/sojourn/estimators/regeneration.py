@@ -144,7 +144,10 @@ class Cycles(Sampling):
     @cached_property
     def anchors(self) -> Array:
         anchors, cyclic = self.recurrence.anchors.copy(), ~self.recurrence.absorbing
-        anchors[cyclic] = _busiest(self.job.model, anchors[cyclic], self.job.key, self.max_steps)
+        if not self.recurrence.fixed:
+            anchors[cyclic] = _busiest(
+                self.job.model, anchors[cyclic], self.job.key, self.max_steps
+            )
         return anchors
 
     def _walk(self, streams: Streams) -> tuple[Array, Array, int, int]:

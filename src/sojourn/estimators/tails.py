@@ -4,32 +4,48 @@ import math
 
 import numpy as np
 
+from sojourn.arrays import Array
 from sojourn.estimators.smooth import inputs
+from sojourn.language.algebra import comparisons, uncompared
 from sojourn.language.intervals import Interval, enclose
-from sojourn.language.tree import Expr, Extreme, Statistic, Variable, unknowns
-from sojourn.models.model import Model
+from sojourn.language.operators import substitute
+from sojourn.language.tree import INF, Expr, Extreme, Name, Statistic, Variable, unknowns
+from sojourn.models.model import Model, Remote
 
 _FAR = np.array([1e20, 1e40])
 
 
+def _sizes(expr: Expr, variable: Expr, far: Array) -> tuple[Array, Array]:
+    """How large `expr` is sure to be, and may be, while `variable` has each of these values."""
+    bounds: dict[Expr, Interval] = dict.fromkeys(unknowns(expr), Interval(-1e6, 1e6))
+    for test in comparisons(expr):  # Whether a variable is finite may have a bearing on the rest.
+        if INF in test.args and variable not in unknowns(test):
+            expr = substitute(expr, {test: Name("unknown")})
+    low, high = np.broadcast_arrays(*enclose(expr, bounds | {variable: Interval(far, far)}), far)[
+        :2
+    ]
+    return np.maximum(np.maximum(low, -high), 0.0), np.maximum(-low, high)
+
+
 def _order(model: Model, expr: Expr) -> float:
-    """A variable whose moments end at order a gives its p-th power moments up to a / p."""
+    """If `expr` grows e^g times over as its values get e^r times rarer, moments end at r / g."""
     free = [variable for variable in unknowns(expr) if isinstance(variable, Variable)]
     order = math.inf
     for variable in free:
-        if (own := model.order(variable)) == math.inf:
-            continue
-        far = -_FAR if isinstance(variable, Extreme) and variable.op == "min" else _FAR
-        bounds: dict[Expr, Interval] = dict.fromkeys(free, Interval(-1e6, 1e6))
-        low, high = (x + 0 * far for x in enclose(expr, bounds | {variable: Interval(far, far)}))
-        surely, possibly = np.maximum(np.maximum(low, -high), 0.0), np.maximum(-low, high)
-        # Where other variables may cut the tail off, all that is sure is that no interval is safe.
-        for sizes, floor in ((surely, 0.0), (possibly, 2.0)):
-            if sizes[1] == math.inf:
-                order = min(order, floor)
-            elif sizes[1] > 1e3 * sizes[0] > 0:
-                power = round(math.log(sizes[1] / sizes[0]) / math.log(_FAR[1] / _FAR[0]), 6)
-                order = min(order, max(own / power, floor))
+        tails = model.remote(variable) if len(free) < 20 and variable in uncompared(expr) else []
+        if (own := model.order(variable)) < math.inf:
+            far = -_FAR if isinstance(variable, Extreme) and variable.op == "min" else _FAR
+            tails.append(Remote(far, own * math.log(_FAR[1] / _FAR[0])))
+        for far, rarer in tails:
+            surely, possibly = _sizes(expr, variable, far)
+            # Where other variables may cut the tail off, all that is sure is that no interval is
+            # safe.
+            for sizes, floor in [(surely, 0.0), (possibly, 2.0)][: 1 + (far[0] < math.inf)]:
+                if sizes[1] == math.inf and (sizes[0] < math.inf or own < math.inf or not rarer):
+                    order = min(order, floor)
+                elif sizes[1] > 1e3 * sizes[0] > 0:
+                    growth = math.log(sizes[1]) - math.log(sizes[0])
+                    order = min(order, max(round(rarer / growth, 6), floor))
     return order
 
 

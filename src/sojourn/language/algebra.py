@@ -156,6 +156,27 @@ def thresholds(comparison: Apply, x: Expr) -> list[float]:
     return [root for root in _solve(left, right.value, x) if math.isfinite(root)]
 
 
+def restated(expr: Expr, x: Expr, up_to: Callable[[float, bool], Expr]) -> Expr:
+    """`expr` with each comparison in x alone made of other events: `up_to(c, True)` stands for
+    x <= c, and `up_to(c, False)` for x < c."""
+
+    def restate(test: Expr) -> Expr | None:
+        if not (isinstance(test, Apply) and test.op in COMPARISONS and unknowns(test) == [x]):
+            return None
+        ends = [-math.inf, *sorted(set(thresholds(test, x))), math.inf]
+        # Each open stretch, and then the point that closes it.
+        probes = np.array([p for a, b in pairwise(ends) for p in (_between(a, b), b)])
+        changes = np.flatnonzero(np.diff(tabulate(test, x, probes), prepend=0.0, append=0.0))
+        limits = [
+            up_to(ends[(k + 1) // 2], k % 2 == 0) if 0 < k < len(probes) else Number(k > 0)
+            for k in changes.tolist()
+        ]
+        spans = zip(limits[::2], limits[1::2], strict=True)
+        return apply("or", ZERO, *(apply("and", apply("not", a), b) for a, b in spans))
+
+    return rewrite(expr, restate)
+
+
 def pieces(expr: Expr, x: Expr) -> list[tuple[float, float, Expr]]:
     """Open intervals that cover the line, and on each the smooth function that `expr` is."""
 

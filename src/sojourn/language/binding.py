@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from sojourn.errors import InputError, suggest
 from sojourn.language.operators import ARITY, apply, rewrite
-from sojourn.language.parser import Call, Coordinate, Each, Members, parse
+from sojourn.language.parser import Call, Coordinate, Each, Members, Tuple, parse
 from sojourn.language.scope import Params, Signature, plain
 from sojourn.language.tree import ONE, ZERO, Apply, At, Expr, Label, Name, Number, X
 
@@ -85,6 +85,11 @@ class Binder:
                 return items[self.position(index, len(items), "coordinates")]
             case Each() | Members():
                 raise InputError("`for` belongs at the end of a question, or in sum() or prod()")
+            case Tuple():
+                raise InputError(
+                    "a list cannot stand here; group with round brackets, and write decimals "
+                    "with a point"
+                )
             case Apply("if", (test, yes, no)):
                 test = self.numeric(test)
                 if isinstance(test, Number):  # Only the branch taken is judged.

@@ -132,6 +132,18 @@ def as_function(expr: Expr, variables: Sequence[Expr]) -> tuple[Callable[..., fl
     return define("x, data", lines), np.array(writer.numbers, float)
 
 
+def as_switch(
+    exprs: Sequence[Expr], variables: Sequence[Expr]
+) -> tuple[Callable[..., float], Array]:
+    """f(k, x, data), which is expression k; and its `data`."""
+    writer = _Writer(variables)
+    for k, expr in enumerate(exprs):
+        writer.lines.append(f"    if k == {k}:")
+        result = writer.value(expr, lambda value: f"data[{writer.slot(value)}]", " " * 8)
+        writer.lines.append(f"        return {result}")
+    return define("k, x, data", [*writer.lines, "    return 0.0"]), np.array(writer.numbers, float)
+
+
 def define(arguments: str, lines: Sequence[str], **names: Any) -> Callable[..., float]:
     """A function with this body, which keeps its `source`."""
     source = "\n".join([f"def generated({arguments}):", *lines])

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import accumulate, takewhile
 from typing import NoReturn
 
 from sojourn.errors import InputError
@@ -62,6 +63,13 @@ class Coordinate(Expr):
 @dataclass(frozen=True)
 class Members(Expr):
     """`{a, b, ...}`."""
+
+    items: tuple[Expr, ...]
+
+
+@dataclass(frozen=True)
+class Tuple(Expr):
+    """`[a, b, ...]` or `(a, b, ...)`, as an argument of one of a model's own functions."""
 
     items: tuple[Expr, ...]
 
@@ -254,7 +262,7 @@ class _Parser:
         return Coordinate(node, index)
 
     def call(self, function: str) -> Expr:
-        args, keywords = [self.each()], []
+        args, keywords = [self.bracketed() or self.each()], []
         given = self.expression() if self.accept("|") else None
         while self.accept(","):
             if self.kind() == "name" and self.peek(1) == "==" and self.is_keyword(function):
@@ -262,7 +270,7 @@ class _Parser:
                 self.take()
                 keywords.append((keyword, self.expression()))
             else:
-                args.append(self.expression())
+                args.append(self.bracketed() or self.expression())
         if given is None and self.accept("|"):
             given = self.expression()
         elif given is not None and function != "quantile" and len(args) > 1:
@@ -270,7 +278,23 @@ class _Parser:
         self.expect(")")
         return Call(function, tuple(args), tuple(keywords), given)
 
+    def bracketed(self) -> Tuple | None:
+        """The argument that begins here, if it is a list."""
+        if self.peek() == "(":
+            depths = accumulate(
+                (t[0] in "([{") - (t[0] in ")]}") for t in self.tokens[self.place :]
+            )
+            inside = zip(takewhile(bool, depths), self.tokens[self.place :], strict=False)
+            if not any(depth == 1 and token[0] == "," for depth, token in inside):
+                return None
+        elif self.peek() != "[":
+            return None
+        closing = ")" if self.take() == "(" else "]"
+        items = self.separated(self.expression)
+        self.expect(closing)
+        return Tuple(items)
+
     def is_keyword(self, function: str) -> bool:
         """`=` also compares, so it names an argument only in functions that have such names."""
-        takes_names = function in ("hit", "return_time", "total", "max", "min")
+        takes_names = function in ("hit", "return_time", "total", "max", "min", "nearest")
         return takes_names and self.tokens[self.place + 1][0] == "="

@@ -122,7 +122,8 @@ class _QuestionBinder(Binder):
         return self.inside is not None and self.inside.function not in _STATISTICS
 
     def functions(self) -> list[str]:
-        return [*self.free, *_STATISTICS, *_VARIABLES, *_CALLED_FACTS, *super().functions()]
+        own = self.model.variables or _VARIABLES
+        return [*self.free, *_STATISTICS, *own, *_CALLED_FACTS, *super().functions()]
 
     def name(self, name: str) -> Expr:
         if self.inside is None and name in _NAMED_FACTS and name not in self.params:
@@ -138,6 +139,11 @@ class _QuestionBinder(Binder):
                 raise InputError(f"{name}() cannot stand inside {self.inside.function}()")
             inner = replace(self, inside=call)
             return inner.statistic(call) if name in _STATISTICS else inner.fact(call)
+        if name in self.model.variables:
+            return self.model.variables[name](self, call)
+        if self.model.variables and (name in ("X", *_VARIABLES) or call.keywords):
+            choices = " or ".join(f"{each}()" for each in self.model.variables)
+            raise InputError(f"this model has no time, and so no {name}(); ask about {choices}")
         if name in ("max", "min") and not call.keywords:
             compared = super().call(call) if len(call.args) > 1 else X
             bare = any(isinstance(node, Name) for node in unknowns(compared))
@@ -192,7 +198,8 @@ class _QuestionBinder(Binder):
         name, keywords = call.function, dict(call.keywords)
         if self.model.clock == "diffusion" and name in ("return_time", "next_jump", "last_jump"):
             raise InputError(f"{name}() is not defined for a diffusion, which makes no jumps")
-        if name in ("next_jump", "last_jump") and ("X" not in self.free or self.model.dimension):
+        steps_as_vector = self.model.dimension and self.model.clock == "discrete"
+        if name in ("next_jump", "last_jump") and ("X" not in self.free or steps_as_vector):
             raise InputError(f"{name}() needs a state X that is a single value")
         if name in self.free or name in ("next_jump", "last_jump"):
             time = self.time(self.arguments(call, 1)[0])

@@ -41,6 +41,7 @@ class Signature:
     If the states are text, `labels` lists them and X is a position in that list. `definitions`
     are further observables, each a function of the others. If X is a vector, it has a
     `dimension`, and the model supplies its `coordinates`, which users may know by their `sites`.
+    A model without time has `variables` of its own instead, each made from a binder and a call.
     """
 
     clock: Clock
@@ -51,6 +52,7 @@ class Signature:
     definitions: Mapping[str, Expr] = field(default_factory=dict)
     dimension: int | None = None
     sites: tuple[str, ...] = ()
+    variables: Mapping[str, Callable[..., Expr]] = field(default_factory=dict)
 
     @cached_property
     def coordinates(self) -> tuple[Expr, ...]:

@@ -12,7 +12,7 @@ from sojourn.arrays import Array
 from sojourn.errors import Unsupported
 from sojourn.language.algebra import Powers, coefficients, eventually, pieces, uncompared
 from sojourn.language.operators import COMPARISONS, apply, multiply, rewrite, substitute, tabulate
-from sojourn.language.tree import UNDEFINED, Apply, Expr, Name, Number, unknowns
+from sojourn.language.tree import UNDEFINED, ZERO, Apply, Expr, Name, Number, unknowns
 from sojourn.laws.counts import from_moments
 from sojourn.laws.cubature import Axis, Quadrature
 from sojourn.laws.law import Bounded, Law, Masses, bounded_sum, tally
@@ -72,6 +72,11 @@ class Continuous(Law):
                 terms.append(part.value * self._between(low, high))
         return bounded_sum(terms)
 
+    def integral(self, f: Expr) -> Bounded:
+        """Of f times the density, which need not have a mass of 1."""
+        parts = (each for each in self._pieces(f) if each[2] != ZERO)
+        return bounded_sum(x for low, high, part in parts for x in self._integral(part, low, high))
+
     def masses(self, f: Expr) -> Masses:
         if self.variable in uncompared(f):
             return super().masses(f)
@@ -106,7 +111,7 @@ class Continuous(Law):
                 values, density = tabulate(f, self.variable, x), self.density(x)
                 if (np.isnan(values) & (density > 0)).any():
                     raise FloatingPointError
-                if (np.abs(values) * density > 1e-100)[density < 1e-280].any():
+                if (np.abs(values) * density > 1e-30)[density < 1e-280].any():
                     raise Unsupported("the integral does not settle within floating point")
                 return multiply(values, density)
 

@@ -2,22 +2,23 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.errors import Unsupported
 from sojourn.language.operators import multiply, refuse_huge, saturated, substitute
-from sojourn.language.tree import Expr
+from sojourn.language.tree import Expr, unknowns
 from sojourn.wide import Wide
 
 ROUNDING = 1e-14  # The relative error allowed for in each term of a sum that may cancel.
 NEGLIGIBLE = 1e-18
+_Answer = TypeVar("_Answer")
 
 
 class Bounded(NamedTuple):
@@ -50,6 +51,12 @@ def bounded_sum(terms: Array | Iterable[float]) -> Bounded:
         if not math.isfinite(total):
             return Bounded(total)
         return Bounded(total, ROUNDING * float(np.abs(terms).sum() - abs(total)))
+
+
+def added(terms: Iterable[Bounded]) -> Bounded:
+    values, errors, methods = zip(Bounded(0.0), *terms, strict=True)
+    total = bounded_sum(values)
+    return Bounded(total.value, total.error + sum(errors), max(methods))
 
 
 def weighted_sum(values: Array, weights: Wide) -> Bounded:
@@ -139,6 +146,36 @@ class Atoms(Law):
         return masses._replace(unbounded=unbounded, worst=Bounded(1.0).iterated(self.error))
 
 
+CERTAIN = Atoms({}, np.ones(1))  # The law of no variables at all.
+
+
+@dataclass(frozen=True)
+class Rewritten(Law):
+    """Each of `routes` in turn may turn an expression into one in other variables, and give their
+    law. The first that answers is taken; if none does, the first that got that far says why."""
+
+    routes: Sequence[Callable[[Expr], tuple[Expr, Law]]]
+
+    def _first(self, f: Expr, ask: Callable[[Law, Expr], _Answer]) -> _Answer:
+        refusals: list[Unsupported] = []
+        for route in self.routes:
+            law = None
+            try:
+                g, law = route(f)
+                return ask(law if unknowns(g) else CERTAIN, g)
+            except OutOfRange:
+                raise
+            except Unsupported as reason:
+                refusals += [reason] * (law is not None or route is self.routes[-1])
+        raise refusals[0]
+
+    def mean(self, f: Expr) -> Bounded:
+        return self._first(f, lambda law, g: law.mean(g))
+
+    def masses(self, f: Expr) -> Masses:
+        return self._first(f, lambda law, g: law.masses(g))
+
+
 @dataclass(frozen=True)
 class Cases(Law):
     """With each probability, the variables are these expressions in others that have this law."""
@@ -156,7 +193,9 @@ class Cases(Law):
     def masses(self, f: Expr) -> Masses:
         parts = [(p, law.masses(substitute(f, values))) for p, values, law in self.cases if p]
         values = np.concatenate([masses.values for _, masses in parts])
-        return tally(values, np.concatenate([p * masses.probabilities for p, masses in parts]))
+        whole = tally(values, np.concatenate([p * masses.probabilities for p, masses in parts]))
+        rest = sum(p * masses.rest for p, masses in parts)
+        return whole._replace(unbounded=any(masses.unbounded for _, masses in parts), rest=rest)
 
 
 def poisson_window(mean: float, floor: float = 1e-305) -> tuple[Array, Array]:

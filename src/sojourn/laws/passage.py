@@ -1,6 +1,7 @@
 """Extremes and passage times of standard Brownian motion from 0 with a drift."""
 
 import math
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -92,3 +93,42 @@ def exit_time(variable: Expr, up: float, down: float, drift: float) -> Law:
         )
 
     return Continuous(variable, density, lambda: _passage_knots(up, drift), least=0.0)
+
+
+def bridge_maximum(variable: Expr, end: float, until: float) -> Law:
+    """Of a path that is at `end` at the time `until`."""
+    least, sd = max(end, 0.0), math.sqrt(until)
+
+    def exponent(x: Any) -> Any:
+        return -2 * x * (x - end) / until
+
+    return Continuous(
+        variable,
+        lambda x: 2 * (2 * x - end) / until * np.exp(exponent(x)),
+        lambda: knots_around(least, min(sd, until / (abs(end) + 1e-300))),
+        least,
+        tails=lambda x: (-math.expm1(exponent(x)), math.exp(exponent(x))),
+    )
+
+
+@np.errstate(all="ignore")
+def corridor(low: float, high: float, end: Array, variance: float) -> tuple[Array, Array]:
+    """The chances that a bridge from 0 to `end` leaves (low, high), and that it stays within."""
+    inside, width = (low < 0 < high) & (low < end) & (end < high), high - low
+    if width == math.inf:
+        level = high if high < math.inf else low
+        exponent = -2 * level * (level - end) / variance
+        leaves, stays = np.exp(exponent), -np.expm1(exponent)
+    elif variance < width**2 / 2:
+        shifts, x = width * np.arange(-6, 7), end[..., None]
+        odd = np.exp(-2 * (high + shifts) * (high + shifts - x) / variance)
+        even = np.exp(-2 * shifts * (shifts - x) / variance) * (shifts != 0)
+        leaves = (odd - even).sum(axis=-1)
+        stays = 1 - leaves
+    else:
+        modes = math.pi / width * np.arange(1, 9)
+        waves = np.sin(-modes * low) * np.sin(modes * (end[..., None] - low))
+        density = 2 / width * (waves * np.exp(-(modes**2) * variance / 2)).sum(axis=-1)
+        stays = density * math.sqrt(math.tau * variance) * np.exp(end**2 / (2 * variance))
+        leaves = 1 - stays
+    return np.where(inside, leaves, 1.0), np.where(inside, stays, 0.0)

@@ -48,10 +48,11 @@ def refine(
             raise Unsupported(f"the integrand is not finite near {low[~np.isfinite(size)][0]:g}")
         noise = 1e-15 * (settled + size.sum())
         good = np.abs(left + right - whole) <= 1e-13 * size + noise
-        if hidden is not None:
-            good &= hidden(low, high) <= noise
+        unseen = 0.0 if hidden is None else hidden(low, high)
+        good &= unseen <= noise
         tiny = high - low <= np.maximum(4 * np.spacing(np.abs(high)), 1e-100 * np.diff(edges).min())
-        good |= tiny & (size <= 1e4 * noise)
+        # Floats cannot place a jump more finely, and nor could whoever wrote where it is.
+        good |= tiny & (size <= 1e4 * noise if hidden is None else size + unseen <= 1e7 * noise)
         ends += [low[good], middle[good]]
         integrals += [left[good], right[good]]
         settled += size[good].sum()
@@ -82,6 +83,36 @@ def remainders(f: Expr) -> Array:
     return np.cumsum(np.append(windows, beyond)[::-1])[::-1]
 
 
+def first_edges(f: Expr, end: float) -> Array:
+    """Cells from 0 to `end`. If f has an integrable pole at 0 they halve toward it, and leave out
+    the last stretch, which holds too little to matter."""
+    if magnitude(f, np.zeros(1), np.array([end])).item() < math.inf:
+        return np.array([0.0, end])
+    edges = end / OCTAVES[:0:-1]
+    edges = edges[edges > 1e-300]
+    sizes = magnitude(f, edges[:-1], edges[1:])
+    below = np.cumsum(sizes)
+    whole = min(below[np.isfinite(below)].max(initial=0.0), 1.0)
+    negligible = min(int((below <= 1e-17 * whole).sum()), len(edges) - 2)
+    return edges[negligible:] if negligible > 20 else np.array([0.0, end])
+
+
+def hidden(f: Expr, low: Array, high: Array) -> Array:
+    """A bound on what each cell holds that its nodes do not show. That is nothing, if no part of f
+    can range much more widely than it does at them."""
+    cell, nodes = {T: Interval(low, high)}, _nodes(low, high)
+    seen = np.ones(len(low), bool)
+    for part in (node for node in find(Apply, f) if node.op not in ("+", "-", "*", "neg")):
+        bounds = enclose(part, cell)
+        if part.op in (*COMPARISONS, "floor", "ceil"):
+            seen &= bounds.known
+        else:
+            shown = 8 * np.ptp(tabulate(part, T, nodes), axis=-1) + 1e-15 * np.abs(bounds.high)
+            seen &= np.isfinite(shown) & (bounds.high - bounds.low <= shown)
+    whole = enclose(f, cell)
+    return np.where(seen, 0.0, (whole.high - whole.low) * (high - low))
+
+
 class Antiderivative:
     """The integral from 0 of an expression in t, as far as `horizon` or until it is `enough`.
 
@@ -90,15 +121,15 @@ class Antiderivative:
 
     def __init__(self, f: Expr, horizon: float, enough: float = math.inf) -> None:
         self.f = f
-        self._parts = [node for node in find(Apply, f) if node.op not in ("+", "-", "*", "neg")]
-        ends, integrals, total, self.complete = [np.zeros(1)], [np.zeros(1)], 0.0, False
+        first = first_edges(f, min(horizon, 1.0))
+        ends, integrals, total, self.complete = [first[:1]], [np.zeros(1)], 0.0, False
         for k, start in enumerate(OCTAVES[:200]):
             self.complete = start >= horizon or remainders(f)[k] <= 1e-16 * abs(total)
             if self.complete or total > enough:
                 break
-            window = np.array([start, min(OCTAVES[k + 1], horizon)])
-            lows, values = refine(self.integrand, window, self._hidden)
-            ends.append(np.append(lows[1:], window[1]))
+            window = np.array([start, min(OCTAVES[k + 1], horizon)]) if k else first
+            lows, values = refine(self.integrand, window, self._doubt)
+            ends.append(np.append(lows[1:], window[-1]))
             integrals.append(values)
             total += values.sum()
         self.edges = np.concatenate(ends)
@@ -107,22 +138,18 @@ class Antiderivative:
     def integrand(self, t: Array) -> Array:
         return tabulate(self.f, T, t)
 
-    def _hidden(self, low: Array, high: Array) -> Array:
-        """A cell hides nothing if no part of f can range much more widely than at its nodes."""
-        cell, nodes = {T: Interval(low, high)}, _nodes(low, high)
-        seen = np.ones(len(low), bool)
-        for part in self._parts:
-            bounds = enclose(part, cell)
-            if part.op in (*COMPARISONS, "floor", "ceil"):
-                seen &= bounds.known
-            else:
-                shown = 8 * np.ptp(tabulate(part, T, nodes), axis=-1) + 1e-15 * np.abs(bounds.high)
-                seen &= np.isfinite(shown) & (bounds.high - bounds.low <= shown)
-        whole = enclose(self.f, cell)
-        return np.where(seen, 0.0, (whole.high - whole.low) * (high - low))
+    def _doubt(self, low: Array, high: Array) -> Array:
+        """Whole periods of a sine cancel about the middle of a cell, and so pass for resolved. The
+        rule must hold for any part of the cell, so it is tried on uneven ones too."""
+        cut = low + 0.382 * (high - low)
+        left, right = gauss(self.integrand, low, cut), gauss(self.integrand, cut, high)
+        miss = np.abs(left + right - gauss(self.integrand, low, high))
+        return np.asarray(
+            np.maximum(hidden(self.f, low, high), miss - 1e-12 * np.abs([left, right]).sum(axis=0))
+        )
 
     def __call__(self, t: Array | float) -> Array:
         """The integral up to each `t`; past the last edge, up to there."""
-        t = np.minimum(np.asarray(t, float), self.edges[-1])
+        t = np.clip(np.asarray(t, float), self.edges[0], self.edges[-1])
         cell = np.searchsorted(self.edges, t, side="right") - 1
         return np.asarray(self.sums[cell] + gauss(self.integrand, np.asarray(self.edges[cell]), t))

@@ -1,91 +1,206 @@
-"""What all Poisson processes share: independent Poisson counts, and gamma arrival times."""
+"""What all Poisson processes in time share: types of arrival, and exact laws from an intensity."""
 
 import math
 from collections.abc import Mapping
-from functools import reduce
+from functools import cached_property, partial, reduce
 
 import numpy as np
-from scipy import special
+from scipy import sparse
 
-from sojourn.arrays import Array
+from sojourn.arrays import Array, kernel
+from sojourn.chains.chain import Chain
+from sojourn.chains.truncation import Truncated
 from sojourn.errors import Unsupported
-from sojourn.language.algebra import comparisons, thresholds
 from sojourn.language.intervals import Interval
-from sojourn.language.operators import evaluate, tabulate
+from sojourn.language.operators import apply, substitute
 from sojourn.language.scope import Signature
-from sojourn.language.tree import ZERO, At, Expr, Hit, Number, X, unknowns
-from sojourn.laws.law import Atoms, Law, poisson_window
-from sojourn.models.model import Model, State
+from sojourn.language.tree import (
+    ZERO,
+    At,
+    Expr,
+    Hit,
+    LastJump,
+    Name,
+    NextJump,
+    Number,
+    X,
+    find,
+    unknowns,
+)
+from sojourn.laws.arrivals import Arrivals
+from sojourn.laws.intensities import Intensity
+from sojourn.laws.kinds import FEWEST, MOST, Kinds
+from sojourn.laws.law import Law, Rewritten
+from sojourn.laws.waits import Arrival
+from sojourn.models._listing import Listing
+from sojourn.models._types import Split, kinds_of
+from sojourn.models.birth_death import BirthDeath
+from sojourn.models.model import Model, Remote, State, Tile, Watched, rows_after
 from sojourn.streams.sfc64 import Streams
 
+MAX_LATTICE = 3e5
 
-def gamma_density(k: float, x: Array) -> Array:
-    """x^(k-1) e^-x / (k-1)!, written about its mode so that a large k loses no digits."""
-    if (n := k - 1) < 20:
-        return np.asarray(np.exp(special.xlogy(n, x) - x - special.gammaln(k)))
-    stirling = (1 / 12 - (1 / 360 - (1 / 1260 - 1 / 1680 / n**2) / n**2) / n**2) / n
-    deviance = (x - n) - n * np.log1p((x - n) / n)
-    return np.asarray(np.exp(-deviance - stirling) / math.sqrt(math.tau * n))
+
+@kernel
+def _rank(
+    kinds: Array, ranked: Array, counts: Array, ties: Array, most: Array, fewest: Array
+) -> None:
+    """`ties` counts the kinds that have the fewest, so that the rest are seldom looked at."""
+    for i in range(kinds.shape[1]):
+        for k in range(len(kinds)):
+            most[k + 1, i], fewest[k + 1, i], kind = most[k, i], fewest[k, i], kinds[k, i]
+            if kind < 0 or not ranked[kind]:
+                continue
+            ties[i] -= counts[i, kind] == fewest[k, i]
+            counts[i, kind] += 1
+            most[k + 1, i] = max(most[k, i], counts[i, kind])
+            if ties[i] == 0:
+                fewest[k + 1, i] += 1
+                for other in range(len(ranked)):
+                    ties[i] += ranked[other] and counts[i, other] == fewest[k + 1, i]
 
 
 class CountingProcess(Model):
-    """X(t) counts the arrivals up to time t."""
+    """X(t) counts the arrivals up to time t, and so does each type its own."""
+
+    split: Split = None
 
     @property
+    def intensity(self) -> Intensity:
+        raise NotImplementedError
+
+    def arrive(self, state: State, streams: Streams, steps: int, watched: Watched) -> Tile:
+        """A tile of all arrivals, whatever their types."""
+        raise NotImplementedError
+
+    @cached_property
+    def types(self) -> Kinds:
+        return kinds_of(None, self.split)
+
+    @cached_property
     def signature(self) -> Signature:
+        names = [*self.types.marks, *[MOST, FEWEST] * bool(self.types.ranked.any())]
         return Signature(
-            "continuous", has_state=lambda x: x >= 0 and x % 1 == 0, states="0, 1, 2, ..."
+            "continuous",
+            tuple(name.id for name in find(Name, *names)),
+            has_state=lambda x: x >= 0 and x % 1 == 0,
+            states="0, 1, 2, ...",
         )
 
     def begin(self, streams: Streams) -> State:
         return self.placed(np.zeros(len(streams)))
 
+    def advance(self, state: State, streams: Streams, steps: int, watched: Watched) -> Tile:
+        tile, types, zeros = (
+            self.arrive(state, streams, steps, watched),
+            self.types,
+            np.zeros(len(streams)),
+        )
+        if self.signature.observables == ("X",):
+            return tile
+        cuts = np.cumsum(types.shares)
+        kinds = np.searchsorted(cuts, streams.uniform(steps) * cuts[-1])
+        kinds = np.where(tile["X"][1:] > tile["X"][:-1], kinds, -1)
+        for name in (each for each in watched.names if each != X and each in types.marks):
+            gains = np.append(types.marks[name], 0.0)[kinds]
+            tile[name.id] = np.cumsum(np.vstack([state.get(name.id, zeros), gains]), axis=0)
+        if MOST in watched.names or FEWEST in watched.names:
+            counts = np.array(state.get("by kind", np.zeros((len(zeros), len(cuts)), np.int32)))
+            ties = np.array(state.get("tied kinds", zeros + types.ranked.sum()))
+            most, fewest = (rows_after(state.get(x.id, zeros), steps) for x in (MOST, FEWEST))
+            _rank(kinds, types.ranked > 0, counts, ties, most, fewest)
+            tile |= {
+                MOST.id: most,
+                FEWEST.id: fewest,
+                "by kind": counts[None],
+                "tied kinds": ties[None],
+            }
+        return tile
+
     def future(self, state: State) -> Mapping[Expr, Interval]:
-        return {X: Interval(state["X"], math.inf)}
+        shares, ranked = self.types.shares, self.types.ranked > 0
+        grows: dict[Expr, object] = {
+            name: shares @ marks > 0 for name, marks in self.types.marks.items()
+        }
+        grows |= {MOST: shares[ranked].any(), FEWEST: shares[ranked].all()}
+        return {
+            name: Interval(state[name.id], math.inf if grows[name] else 0.0)
+            for name in find(Name, *grows)
+            if name.id in state
+        }
 
-    def mean_counts(self, times: Array) -> Array:
-        """The mean number of arrivals between 0 and the first time, and from each to the next."""
-        raise NotImplementedError
+    def order(self, variable: Expr) -> float:
+        return self.intensity.order if isinstance(variable, Hit | NextJump) else math.inf
 
-    def arrival_time(self, variable: Expr, k: float) -> Law:
-        """The law of the time of arrival number k."""
-        raise NotImplementedError
+    def _waits_for_arrivals(self, variable: Expr) -> bool:
+        if isinstance(variable, Hit):
+            return (
+                substitute(variable.condition, dict.fromkeys(unknowns(variable.condition), ZERO))
+                == ZERO
+            )
+        return isinstance(variable, NextJump)
+
+    def remote(self, variable: Expr) -> list[Remote]:
+        """Arrival k comes within x with a chance like x^k, and its tail is that of one gap."""
+        if self.intensity.ends and self._waits_for_arrivals(variable):
+            return [Remote.never()]
+        match variable, self.intensity.constant:
+            case NextJump(time), float(rate) if rate:
+                return [Remote.exponential(rate), *[Remote.near_zero(1)] * (time == ZERO)]
+            case Hit(condition, since), float(rate) if rate:
+                try:
+                    wait = self.types.wait(condition)[0]
+                except Unsupported:
+                    return []
+                if isinstance(wait, Arrival):
+                    early = [Remote.near_zero(wait.k)] * (since == ZERO)
+                    return [Remote.exponential(rate * wait.chance), *early]
+        return []
 
     def law(self, f: Expr) -> Law:
-        variables = unknowns(f)
-        match variables:
-            case [Hit(condition, since) as hit] if since == ZERO:
-                k = _first_count(condition)
-                if k in (0, math.inf):
-                    return Atoms({hit: np.array([k])}, np.ones(1))
-                return self.arrival_time(hit, k)
-        readings = [v for v in variables if isinstance(v, At) and isinstance(v.time, Number)]
-        if len(readings) < len(variables):
-            raise Unsupported("only counts at fixed times, and one arrival time, have exact laws")
-        return self._joint_counts(readings)
+        return Rewritten([Arrivals(self.intensity, self.types).route, self._as_chain])
 
-    def _joint_counts(self, readings: list[At]) -> Law:
-        times = sorted({float(evaluate(reading.time, {})) for reading in readings})
-        means = self.mean_counts(np.array(times))
-        for floor in (1e-305, 1e-60, 1e-25):
-            windows = [poisson_window(mean, floor) for mean in means]
-            if math.prod(len(counts) for counts, _ in windows) <= 3e6 * (1 + (floor > 1e-30)):
-                break
-        else:
-            raise Unsupported("the counts at so many times have too many joint values to sum")
-        gains = np.ix_(*(counts for counts, _ in windows))
-        weights = reduce(np.multiply, np.ix_(*(chances for _, chances in windows)))
-        cuts = ((g == g.max()) & (g > 0) | (g == g.min()) & (g > 0) for g in gains)
-        edge = np.broadcast_to(reduce(np.logical_or, cuts), weights.shape)
-        totals: dict[Expr, Array] = {
-            Number(t): reduce(np.add, gains[: k + 1]) for k, t in enumerate(times)
-        }
-        columns: dict[Expr, Array] = {r: tabulate(r.f, X, totals[r.time]) for r in readings}
-        return Atoms(columns, weights, edge if edge.any() else None)
+    def _as_chain(self, f: Expr) -> tuple[Expr, Law]:
+        """The counts that f uses are a pure birth process, on the clock of the mean count."""
+        if (rate := self.intensity.constant) is None:
+            fixed = [v for v in unknowns(f) if isinstance(v, At) and isinstance(v.time, Number)]
+            if len(fixed) < len(unknowns(f)):
+                raise Unsupported(
+                    "with a varying rate, exact laws cover counts at fixed times with one arrival "
+                    "time, races between types, and the mean total of a count"
+                )
+            means = (self.intensity.between(0, v.time.value) for v in fixed)  # type: ignore[attr-defined]
+            f, rate = (
+                substitute(f, {v: At(v.f, Number(m)) for v, m in zip(fixed, means, strict=True)}),
+                1.0,
+            )
+        names: list[Expr] = [*find(Name, f, *[X] * bool(find(NextJump, f) + find(LastJump, f)))]
+        if MOST in names or FEWEST in names:
+            raise Unsupported("most and fewest are exact only at one time, or as one wait")
+        names = [name for name in names if name in self.types.marks] or [X]
+        if len(names) == 1:
+            birth = Number(rate * self.types.share(names[0]))
+            f = substitute(f, {names[0]: X})
+            return f, BirthDeath(birth=birth, death=ZERO, time="continuous", start="0").law(f)
+        loads, group = np.unique(
+            [self.types.marks[name] for name in names], axis=1, return_inverse=True
+        )
+        rates, used = rate * np.bincount(group.ravel(), self.types.shares), loads.any(axis=0)
+        cut = partial(_lattice, dict(zip(names, loads[:, used], strict=True)), rates[used])
+        levels = [
+            abs(x.value) for x in find(Number, f) if abs(x.value) < math.inf and x.value % 1 == 0
+        ]
+        size, limit = apply("max", *names), int(MAX_LATTICE ** (1 / used.sum()))
+        reason = "it depends on counts of several types that grow too large to list"
+        return f, Truncated(
+            cut, limit, int(max(levels, default=0)) + 24, "unknown", 1.0, size, reason
+        )
 
 
-def _first_count(condition: Expr) -> float:
-    """The least count at which `condition` holds."""
-    cuts = [cut for test in comparisons(condition) for cut in thresholds(test, X)]
-    counts = np.unique([0.0, *(max(math.floor(cut) + d, 0.0) for cut in cuts for d in (0, 1, 2))])
-    return float(counts[tabulate(condition, X, counts) > 0].min(initial=math.inf))
+def _lattice(loads: dict[Expr, Array], rates: Array, top: int) -> Law:
+    """Independent counts that each stop at `top`."""
+    lines = (sparse.diags_array(np.full(top, rate), offsets=1) for rate in rates[::-1])
+    chain = Chain.of(reduce(sparse.kronsum, lines), discrete=False)
+    counts = np.indices([top + 1] * len(rates)).reshape(len(rates), -1)
+    columns = {name: marks @ counts for name, marks in loads.items()}
+    return Listing(chain, np.arange(len(chain)), columns).starting_from({0: 1.0}).path_law

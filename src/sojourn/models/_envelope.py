@@ -5,6 +5,7 @@ burst between two grid points, and thinning would then lose those arrivals witho
 """
 
 import math
+from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -13,9 +14,9 @@ import numpy as np
 from sojourn.arrays import Array
 from sojourn.errors import InputError
 from sojourn.language.intervals import Interval, enclose
-from sojourn.language.operators import tabulate
+from sojourn.language.operators import multiply, tabulate
 from sojourn.language.tree import Expr, T
-from sojourn.laws.quadrature import OCTAVES, remainders
+from sojourn.laws.quadrature import OCTAVES, first_edges, remainders
 from sojourn.models.model import NEVER
 
 MAX_CELLS = 20_000
@@ -23,15 +24,38 @@ _FAR = 1e9  # No path gets through this many arrivals.
 
 
 class Envelope(NamedTuple):
-    """`heights[k]` holds between edges k and k + 1, and `areas[k]` is the integral up to edge k.
+    """Between edges k and k + 1 the rate is from `floors[k]` to `heights[k]`, and `areas[k]` is the
+    integral of the heights up to edge k.
 
     If it is not `complete`, arrivals after the last edge matter but the rate has no known bound.
     """
 
     edges: Array
+    floors: Array
     heights: Array
     areas: Array
     complete: bool
+
+    @classmethod
+    def of(cls, edges: Array, floors: Array, heights: Array, end: float) -> "Envelope":
+        """As far as the area is finite."""
+        areas = np.append(0.0, np.cumsum(multiply(heights, np.diff(edges))))
+        n = int(np.isfinite(areas).sum())
+        return cls(edges[:n], floors[: n - 1], heights[: n - 1], areas[:n], edges[n - 1] >= end)
+
+
+def rounded(x: Array, way: Callable[[Array], Array], bits: int) -> Array:
+    """To so few bits that it is the same whichever library worked out sin or exp."""
+    mantissa, exponent = np.frexp(x)
+    return np.asarray(np.ldexp(way(np.ldexp(mantissa, bits)), exponent - bits))
+
+
+def span(rate: Expr, horizon: float) -> tuple[Array, float]:
+    """The edges of cells that double in length; and the time after which nothing is wanted."""
+    spent = OCTAVES[remainders(rate) <= NEVER].min(initial=math.inf)
+    end = max(min(horizon, spent), 1e-300)
+    later = np.append(OCTAVES[(OCTAVES > 1) & (end > OCTAVES)], [end] if 1 < end < math.inf else [])
+    return np.append(first_edges(rate, min(end, 1.0)), later), end
 
 
 def checked_rate(rate: Expr, t: Array) -> Array:
@@ -47,9 +71,7 @@ def checked_rate(rate: Expr, t: Array) -> Array:
 @lru_cache(maxsize=64)
 @np.errstate(invalid="ignore", over="ignore")
 def envelope(rate: Expr, horizon: float) -> Envelope:
-    spent = OCTAVES[remainders(rate) <= NEVER].min(initial=math.inf)
-    end = max(min(horizon, spent), 1e-300)
-    edges = np.append(OCTAVES[end > OCTAVES], [end] if end < math.inf else [])
+    edges, end = span(rate, horizon)
     while True:
         bounds = enclose(rate, {T: Interval(edges[:-1], edges[1:])})
         widths, middles = np.diff(edges), edges[:-1] / 2 + edges[1:] / 2
@@ -76,7 +98,5 @@ def envelope(rate: Expr, horizon: float) -> Envelope:
         if not len(split):
             break
         edges = np.insert(edges, split + 1, middles[split])
-    heights = np.maximum(high, 0.0) * (1 + 1e-12)
-    areas = np.append(0.0, np.cumsum(heights * widths))
-    count = int(np.isfinite(areas).sum())
-    return Envelope(edges[:count], heights[: count - 1], areas[:count], edges[count - 1] >= end)
+    floors = rounded(np.maximum(low, 0.0) * (1 - 1e-9), np.floor, 16)
+    return Envelope.of(edges, floors, rounded(np.maximum(high, 0.0) * (1 + 1e-9), np.ceil, 16), end)

@@ -16,10 +16,10 @@ from sojourn.errors import InputError, Unsupported
 from sojourn.language.intervals import Interval
 from sojourn.language.operators import evaluate
 from sojourn.language.questions import Question
-from sojourn.language.tree import Expr, Fact, Number, T, unknowns
+from sojourn.language.tree import ZERO, Expr, Fact, Hit, Number, T, unknowns
 from sojourn.laws.law import Bounded, Law
 from sojourn.models._listing import Listing
-from sojourn.models.model import Efficiency, Model, Recurrence, Run, State, Tile, Watched
+from sojourn.models.model import Efficiency, Model, Recurrence, Remote, Run, State, Tile, Watched
 from sojourn.streams.sfc64 import Streams
 
 
@@ -28,8 +28,8 @@ def check_needs_no_start(question: Question) -> None:
         raise InputError("the answer depends on where the chain starts; set model.start")
 
 
-class ListedModel(Model):
-    """A path's state is its "index" in the `listing`."""
+class Solvable(Model):
+    """Its exact answers come from a `listing`, however it is simulated."""
 
     @property
     def listing(self) -> Listing:
@@ -64,39 +64,34 @@ class ListedModel(Model):
                 "starts; set model.start"
             )
 
-    def begin(self, streams: Streams) -> State:
-        return {"t": np.zeros(len(streams)), "index": streams.choice(self.listing.origin)}
-
-    def placed(self, x: Array) -> State:
-        return {"t": np.zeros(len(x)), "index": self.listing.index(x)}
-
     def _spread(self, chains: int) -> Array:
         states = np.concatenate(self.listing.closed_classes)
         return np.asarray(states[np.linspace(0, len(states) - 1, chains).round().astype(int)])
-
-    def begin_chains(self, streams: Streams) -> State:
-        if self.listing.start is not None:
-            return self.begin(streams)
-        return self.placed(self.listing.values[self._spread(len(streams))])
-
-    def advance(self, state: State, streams: Streams, steps: int, watched: Watched) -> Tile:
-        return self.listing.advance(state, streams, steps)
-
-    def read(self, f: Expr, tile: Tile) -> Array:
-        columns, index = self.listing.columns, tile["index"]
-        if set(unknowns(f)) <= columns.keys():
-            return self.listing.read(f).take(index)
-        return evaluate(f, {T: tile["t"]} | {name: x.take(index) for name, x in columns.items()})
 
     @cached_property
     def _ranges(self) -> dict[Expr, tuple[Array, Array]]:
         return {}
 
-    def outlook(self, f: Expr, state: State) -> Interval:
+    def reachable_range(self, f: Expr, index: Array) -> Interval:
+        """Of f, over all that can follow each of these states."""
         if f not in self._ranges:
             self._ranges[f] = self.listing.future_range(f)
         low, high = self._ranges[f]
-        return Interval(low.take(state["index"]), high.take(state["index"]))
+        return Interval(low.take(index), high.take(index))
+
+    def remote(self, variable: Expr) -> list[Remote]:
+        """A hit may never come if the chain can get, without it, to where it no longer can."""
+        with suppress(Unsupported):
+            if isinstance(variable, Hit) and variable.since == ZERO:
+                listing = self.listing
+                lost = (
+                    self.reachable_range(variable.condition, np.arange(len(listing.values))).high
+                    == 0
+                )
+                if lost.any():
+                    stopped = listing.chain.stopped(listing.read(variable.condition) > 0)
+                    return [Remote.never()] * bool((stopped.reachable(listing.origin) & lost).any())
+        return []
 
     def recurrence(self) -> Recurrence:
         return self.listing.recurrence()
@@ -137,3 +132,30 @@ class ListedModel(Model):
             "asymptotic_variance": lambda: listing.convergence.variances(listing.read(argument))[1],
         }
         return facts[fact.name]() if fact.name in facts else super().fact(fact)
+
+
+class ListedModel(Solvable):
+    """It is simulated from its listing too, and a path's state is its "index" there."""
+
+    def begin(self, streams: Streams) -> State:
+        return {"t": np.zeros(len(streams)), "index": streams.choice(self.listing.origin)}
+
+    def placed(self, x: Array) -> State:
+        return {"t": np.zeros(len(x)), "index": self.listing.index(x)}
+
+    def begin_chains(self, streams: Streams) -> State:
+        if self.listing.start is not None:
+            return self.begin(streams)
+        return self.placed(self.listing.values[self._spread(len(streams))])
+
+    def advance(self, state: State, streams: Streams, steps: int, watched: Watched) -> Tile:
+        return self.listing.advance(state, streams, steps)
+
+    def read(self, f: Expr, tile: Tile) -> Array:
+        columns, index = self.listing.columns, tile["index"]
+        if set(unknowns(f)) <= columns.keys():
+            return self.listing.read(f).take(index)
+        return evaluate(f, {T: tile["t"]} | {name: x.take(index) for name, x in columns.items()})
+
+    def outlook(self, f: Expr, state: State) -> Interval:
+        return self.reachable_range(f, state["index"])

@@ -51,12 +51,20 @@ class Offspring(ABC):
     def f(self, s: float) -> float: ...
 
     @abstractmethod
+    def on_circle(self, z: Array) -> Array:
+        """f at complex points."""
+
+    @abstractmethod
     def survive(self, s: float) -> float:
         """1 - f(1 - s), to full precision for small s."""
 
     @abstractmethod
     def compose(self, series: Array) -> Array:
         """f of a power series, to as many terms."""
+
+    @abstractmethod
+    def ladder(self, n: Array, k: int) -> Array:
+        """The chance that n parents have n - k children, for each of the consecutive `n`."""
 
     @abstractmethod
     def doomed(self, q: float) -> "Offspring":
@@ -76,6 +84,9 @@ class Listed(Offspring):
     def f(self, s: float) -> float:
         return math.fsum(p * s**k for k, p in enumerate(self.p))
 
+    def on_circle(self, z: Array) -> Array:
+        return np.polyval(self.p[::-1], z)
+
     def survive(self, s: float) -> float:
         return math.fsum(p * any_of(k, s) for k, p in enumerate(self.p))
 
@@ -85,6 +96,13 @@ class Listed(Offspring):
             result = np.convolve(result, series)[: len(series)]
             result[0] += p
         return result
+
+    def ladder(self, n: Array, k: int) -> Array:
+        law, chances = series_power(np.append(self.p, 0 * n)[: len(n) or 1], k), []
+        for children in range(len(n)):
+            chances.append(law[children])
+            law = np.convolve(law, self.p)[: len(n)]
+        return np.array(chances)
 
     def doomed(self, q: float) -> Offspring:
         return Listed(tuple(p * q**k / self.f(q) for k, p in enumerate(self.p)))
@@ -102,12 +120,18 @@ class Poisson(Offspring):
     def f(self, s: float) -> float:
         return math.exp(self.mean * (s - 1))
 
+    def on_circle(self, z: Array) -> Array:
+        return np.asarray(np.exp(self.mean * (z - 1)))
+
     def survive(self, s: float) -> float:
         return -math.expm1(-self.mean * s)
 
     def compose(self, series: Array) -> Array:
         _panjer(0.0, self.mean, series, out := np.full(len(series), self.f(series[0])))
         return out
+
+    def ladder(self, n: Array, k: int) -> Array:
+        return _pmf("poisson", n - k, n * self.mean)
 
     def doomed(self, q: float) -> Offspring:
         return Poisson(self.mean * q)
@@ -126,11 +150,17 @@ class Binomial(Offspring):
     def f(self, s: float) -> float:
         return (1 - self.p + self.p * s) ** self.n
 
+    def on_circle(self, z: Array) -> Array:
+        return (1 - self.p + self.p * z) ** self.n
+
     def survive(self, s: float) -> float:
         return any_of(self.n, self.p * s)
 
     def compose(self, series: Array) -> Array:
         return series_power(Listed((1 - self.p, self.p)).compose(series), self.n)
+
+    def ladder(self, n: Array, k: int) -> Array:
+        return _pmf("binom", n - k, n * self.n, self.p)
 
     def doomed(self, q: float) -> Offspring:
         return Binomial(self.n, self.p * q / (1 - self.p + self.p * q))
@@ -149,6 +179,9 @@ class NegativeBinomial(Offspring):
     def f(self, s: float) -> float:
         return math.exp(-self.k * math.log1p(self.mean * (1 - s) / self.k))
 
+    def on_circle(self, z: Array) -> Array:
+        return np.asarray((1 + self.mean * (1 - z) / self.k) ** -self.k)
+
     def survive(self, s: float) -> float:
         return -math.expm1(-self.k * math.log1p(self.mean * s / self.k))
 
@@ -157,8 +190,17 @@ class NegativeBinomial(Offspring):
         _panjer(a, (self.k - 1) * a, series, out := np.full(len(series), self.f(series[0])))
         return out
 
+    def ladder(self, n: Array, k: int) -> Array:
+        return _pmf("nbinom", n - k, n * self.k, self.k / (self.k + self.mean))
+
     def doomed(self, q: float) -> Offspring:
         return NegativeBinomial(self.k * self.mean * q / (self.k + self.mean * (1 - q)), self.k)
+
+
+def _pmf(law: str, *args: Array | float) -> Array:
+    from scipy import stats
+
+    return np.asarray(getattr(stats, law).pmf(*args))
 
 
 def any_of(count: int, chance: float) -> float:
@@ -175,6 +217,8 @@ _FORMS = {
 
 
 def to_offspring(value: object) -> Offspring:
+    if isinstance(value, Offspring):
+        return value
     if isinstance(value, list | tuple | np.ndarray):
         p = [to_float(each) for each in value]
         if min(p, default=0) < -1e-15 or not math.isclose(total := math.fsum(p), 1, abs_tol=1e-9):

@@ -118,6 +118,10 @@ def advance(
             drift = (course.pin_values[pin] - here) / to_pin if to_pin < math.inf else course.drift
             stop = min(course.times[np.searchsorted(course.times, now, side="right")], memory[2, i])
             h = _length(course, drift, gap, abs(other - here), stop - now)
+            if not h < 1e140:  # Running away from its last level, it would soon overflow.
+                t[k + 1, i], weight[k + 1, i] = now, 0.0
+                x[k + 1, i] = low[k + 1, i] = high[k + 1, i] = here
+                continue
             later = stop if h >= stop - now else now + h
             w = course.sigma * course.sigma * h
             there = here + drift * h + np.sqrt(w * max(1.0 - h / to_pin, 0.0)) * draw_normal(s, i)

@@ -31,7 +31,7 @@ def _to_start(value: object) -> str | dict[str, float] | None:
     return law
 
 
-def _to_labels(value: object) -> tuple[str, ...]:
+def to_labels(value: object) -> tuple[str, ...]:
     if isinstance(value, str) and value.startswith("range("):
         numbers = Binder(current_params()).values(parse(value))
         return tuple(plain(number.value) for number in numbers if isinstance(number, Number))
@@ -41,7 +41,7 @@ def _to_labels(value: object) -> tuple[str, ...]:
 
 
 Start = Annotated[str | dict[str, float] | None, PlainValidator(_to_start)]
-Labels = Annotated[tuple[str, ...], PlainValidator(_to_labels)]
+Labels = Annotated[tuple[str, ...], PlainValidator(to_labels)]
 
 
 def state_named(text: str, signature: Signature) -> float:
@@ -78,10 +78,12 @@ def check_name(name: str) -> None:
 
 def definitions(observables: Mapping[str, Any], signature: Signature) -> dict[str, Expr]:
     """The user's own observables as functions of X. Each may use those before it."""
-    defined: dict[str, Expr] = {}
+    defined = dict(signature.definitions)
     for name, value in observables.items():
         with blame(f"model.observables.{name}", value):
             check_name(name)
+            if name in defined or (isinstance(value, Mapping) and signature.dimension):
+                raise InputError("give it a new name, and an expression in the variables")
             if isinstance(value, Mapping):
                 pairs = ((to_label(state), number) for state, number in value.items())
                 table = {state_named(state, signature): to_float(number) for state, number in pairs}

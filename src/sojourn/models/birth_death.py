@@ -28,7 +28,7 @@ from sojourn.models._ladder import MAX_STATE, Ladder, N
 from sojourn.models._listed import ListedModel, check_needs_no_start
 from sojourn.models._listing import Listing
 from sojourn.models._states import Labels, Start, definitions, starting_law, state_named
-from sojourn.models.model import Recurrence, State, Tile, Watched, rows_after, ticks
+from sojourn.models.model import Recurrence, Remote, State, Tile, Watched, rows_after, ticks
 from sojourn.settings import Int, formula_in, to_float
 from sojourn.streams.elementary import log
 from sojourn.streams.sfc64 import Streams
@@ -199,8 +199,11 @@ class BirthDeath(ListedModel):
     def order(self, variable: Expr) -> float:
         return least_order(self._endless.tails, variable) if self._endless else math.inf
 
+    def remote(self, variable: Expr) -> list[Remote]:
+        return [] if self._endless else super().remote(variable)
+
     def recurrence(self) -> Recurrence:
-        anchors, absorbing, locate = self.listing.recurrence()
+        anchors, absorbing, locate, _ = self.listing.recurrence()
         top = self.listing.values[-1]
         return Recurrence(anchors, absorbing, lambda x: locate(np.minimum(x, top)))
 

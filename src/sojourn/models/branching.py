@@ -11,25 +11,22 @@ from pydantic import Field, PlainValidator
 from sojourn.arrays import Array, kernel
 from sojourn.chains.chain import Chain
 from sojourn.chains.excursions import Excursions, HeavyTailed, Tail, least_order
-from sojourn.chains.truncation import Truncated
+from sojourn.chains.structure import Entries
+from sojourn.chains.truncation import Fate, Truncated
 from sojourn.errors import Unsupported
-from sojourn.language.intervals import Interval, enclose
+from sojourn.language.intervals import Interval
 from sojourn.language.scope import Signature
 from sojourn.language.tree import (
     ZERO,
-    At,
     Expr,
     Hit,
-    Number,
-    Total,
     X,
-    unknowns,
 )
-from sojourn.laws.counts import Counts, MomentsOnly
-from sojourn.laws.law import NEGLIGIBLE, Atoms, Bounded, Law
+from sojourn.laws.law import NEGLIGIBLE, Atoms, Law, Rewritten
+from sojourn.models._lineage import Fates, Lineage, endings, if_extinct, is_extinction
 from sojourn.models._listing import Listing
-from sojourn.models._offspring import Offspring, any_of, series_power, to_offspring
-from sojourn.models.model import NEVER, Model, Recurrence, State, Tile, Watched, rows_after
+from sojourn.models._offspring import Offspring, any_of, to_offspring
+from sojourn.models.model import NEVER, Model, Recurrence, Remote, State, Tile, Watched, rows_after
 from sojourn.settings import Int
 from sojourn.streams.sfc64 import Streams
 from sojourn.streams.variates import draw_binomial, draw_gamma, draw_poisson
@@ -77,9 +74,26 @@ class Branching(Model):
         )
 
     @cached_property
+    def lineage(self) -> Lineage:
+        return Lineage(self.offspring, self.start)
+
+    @property
     def _moments(self) -> tuple[float, float]:
-        mean, variance = self.offspring.moments
-        return 1.0 if abs(mean - 1) < 1e-15 else mean, variance
+        return self.lineage.moments
+
+    def describe(self) -> Entries:
+        (m, variance), (q, s) = self._moments, self.lineage.extinction
+        regime = "subcritical" if m < 1 else "supercritical" if m > 1 else "critical"
+        return {
+            "regime": lambda: "constant" if (m, variance) == (1, 0) else regime,
+            "offspring_mean": lambda: float(m),
+            "offspring_variance": lambda: float(variance),
+            "extinction_probability": lambda: q**self.start,
+            "survival_probability": lambda: any_of(self.start, s),
+            "mean_progeny": lambda: (
+                self.start / (1 - m) if m < 1 else math.inf if self.start else 0.0
+            ),
+        }
 
     def _margin(self, chance: float) -> int | None:
         """A fall that a population has no more than this chance of ever suffering.
@@ -101,7 +115,7 @@ class Branching(Model):
     def advance(self, state: State, streams: Streams, steps: int, watched: Watched) -> Tile:
         law = self.offspring.parameters
         # Whole numbers are exact only up to 2^53, so a path stalls before it would pass that.
-        ceiling = 2.0**52 / max(self._moments[0], law[0] if self.offspring.family == 2 else 1.0)
+        ceiling = 2.0**52 / max(self._moments[0], law[0] * (self.offspring.family == 2), 1.0)
         if self.offspring.family == 0:
             law = law / np.maximum(np.cumsum(law[::-1])[::-1], 1e-300)
         x, t = rows_after(state["X"], steps), rows_after(state["t"], steps)
@@ -123,7 +137,7 @@ class Branching(Model):
             m == 1
             and isinstance(variable, Hit)
             and variable.since == ZERO
-            and self._is_extinction(variable)
+            and is_extinction(variable)
         ):
             return [Tail(1.0)]
         peak, duration = (1, 1) if m == 1 else (0, None)
@@ -132,68 +146,8 @@ class Branching(Model):
     def order(self, variable: Expr) -> float:
         return least_order(self._tails, variable)
 
-    def _is_extinction(self, hit: Hit) -> bool:
-        """Whether the condition holds at 0 and nowhere else."""
-        bounds = enclose(hit.condition, {X: Interval(np.array([0, 1]), np.array([0, math.inf]))})
-        return bool(np.all((bounds.low == [1, 0]) & (bounds.high == [1, 0])))
-
-    @cached_property
-    def _extinction(self) -> tuple[float, float]:
-        """The chances that one line dies out and that it does not, each to its own precision."""
-        from scipy.optimize import brentq
-
-        law = self.offspring
-        if law.f(0.0) == 0:
-            return 0.0, 1.0
-        if self._moments[0] <= 1:
-            return 1.0, 0.0
-        if law.f(0.5) <= 0.5:
-            q = brentq(lambda q: law.f(q) - q, 0.0, 0.5, xtol=1e-320, rtol=1e-15, maxiter=2000)
-            return q, 1 - q
-        s = brentq(
-            lambda s: law.survive(s) / s - 1, 1e-200, 0.5, xtol=1e-300, rtol=1e-15, maxiter=2000
-        )
-        return 1 - s, s
-
-    def _extinction_time(self, hit: Hit) -> Law:
-        q, s = self._extinction
-        doomed, founders = self.offspring.doomed(q) if q else self.offspring, self.start
-
-        def head(size: int) -> tuple[Array, Bounded]:
-            dead, alive = [0.0], [1.0]
-            for _ in range(size - 1):
-                dead.append(doomed.f(dead[-1]))
-                alive.append(doomed.survive(alive[-1]))
-            by, after = np.array(dead) ** founders, np.array([any_of(founders, a) for a in alive])
-            masses = np.where(by < 0.5, np.diff(by, prepend=0.0), -np.diff(after, prepend=1.0))
-            return q**founders * masses, Bounded(q**founders * after[-1])
-
-        moments = (math.inf, math.inf) if self.order(hit) == 1 else None
-        return Counts(hit, head, 2**20, any_of(founders, s), moments)
-
-    def _generation_law(self, variable: Expr, t: int) -> Law:
-        m, variance = self._moments
-        if m > 1 and 2 * t * math.log(m) > 700:
-            moments = None
-        else:
-            # 1 + m + ... + m^(t-1)
-            growth = t if m == 1 else math.expm1(t * math.log(m)) / (m - 1) if m else 1
-            spread = variance * m ** (t - 1) * growth if t else 0.0
-            moments = self.start * m**t, self.start * spread
-
-        def head(size: int) -> tuple[Array, Bounded]:
-            if m > 500 or t > 1e6:
-                raise Unsupported("the law of a generation is out of reach with such large numbers")
-            series, alive = np.eye(1, max(size, 2), 1)[0], 1.0
-            for _ in range(t):
-                series, alive = self.offspring.compose(series), self.offspring.survive(alive)
-            series, alive = series_power(series, self.start)[:size], any_of(self.start, alive)
-            rest, fringe = alive - math.fsum(series[1:]), series[size // 2 :].sum()
-            if size > 1 and rest < 1e-13 * alive:
-                return series, Bounded(0.0, min(fringe, 1e-13 * alive))
-            return series, Bounded(rest, 1e-15 * (alive - rest))
-
-        return Counts(variable, head, int(min(2**15, math.sqrt(4e9 / (t + 1)))), moments=moments)
+    def remote(self, variable: Expr) -> list[Remote]:
+        return [Remote.never()] if self._moments[0] > 1 and self.start and endings(variable) else []
 
     def _cut(self, top: int) -> Law:
         """The chain on 0 .. top, in which the top stands for itself and all larger sizes."""
@@ -208,18 +162,33 @@ class Branching(Model):
         return listing.starting_from({self.start: 1.0}).path_law
 
     def law(self, f: Expr) -> Law:
-        m, variance = self._moments
-        match unknowns(f):
-            case [At(g, Number(t)) as variable] if g == X:
-                return self._generation_law(variable, int(t))
-            case [Hit(_, since) as hit] if since == ZERO and self._is_extinction(hit):
-                return self._extinction_time(hit)
-            case [Total() as total] if total == Total(X) and self.start:
-                moments = (1 / (1 - m), variance / (1 - m) ** 3) if m < 1 else (math.inf, math.inf)
-                return MomentsOnly(total, self.start * moments[0], self.start * moments[1])
+        lineage = self.lineage
+        if not self.start:
+            return self._cut(2)
+        return Rewritten(
+            [
+                lineage.closed_form,
+                lineage.second_order,
+                self._by_fate,
+                lineage.by_fourier,
+                self._as_chain,
+            ]
+        )
+
+    def _by_fate(self, f: Expr) -> tuple[Expr, Law]:
+        """Given that it dies out, it is a subcritical process."""
+        q, s = self.lineage.extinction
+        if not s and (g := if_extinct(f)) != f:
+            return g, self.law(g)
+        if not (endings(f) and s and q**self.start):
+            raise Unsupported("its fate does not settle it")
+        doomed = Branching(offspring=self.offspring.doomed(q), start=self.start)
+        return f, Fates(q**self.start, doomed.law, self.law, any_of(self.start, s))
+
+    def _as_chain(self, f: Expr) -> tuple[Expr, Law]:
         odds = NEGLIGIBLE ** (1 / (self._margin(NEGLIGIBLE) or math.inf))
-        law = Truncated(self._cut, MAX_CUT, self.start, "escapes" if m > 1 else "returns", odds)
-        return HeavyTailed(law, self._tails)
+        fate: Fate = "escapes" if self._moments[0] > 1 else "returns"
+        return f, HeavyTailed(Truncated(self._cut, MAX_CUT, self.start, fate, odds), self._tails)
 
     def recurrence(self) -> Recurrence:
         if self._moments == (1, 0) or not self.start:

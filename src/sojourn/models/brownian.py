@@ -9,9 +9,10 @@ from typing import Annotated, ClassVar
 import numpy as np
 from pydantic import Field
 
+from sojourn.arrays import Array, kernel
 from sojourn.chains.excursions import tail_over
 from sojourn.errors import InputError, Unsupported
-from sojourn.language.algebra import comparisons, levels, polynomial, uncompared
+from sojourn.language.algebra import comparisons, levels, polynomial
 from sojourn.language.intervals import Interval
 from sojourn.language.operators import apply, substitute
 from sojourn.language.questions import Question
@@ -19,7 +20,6 @@ from sojourn.language.scope import Signature
 from sojourn.language.tree import (
     INF,
     ONE,
-    UNDEFINED,
     ZERO,
     Apply,
     At,
@@ -31,19 +31,21 @@ from sojourn.language.tree import (
     Total,
     X,
     find,
-    unknowns,
     walk,
 )
-from sojourn.laws import passage
-from sojourn.laws.continuous import Gaussian
-from sojourn.laws.law import Atoms, Cases, Law
+from sojourn.laws.law import Law
+from sojourn.laws.wiener import Wiener, barriers
 from sojourn.models import _skeleton
-from sojourn.models.model import NEVER, Model, State, Tile, Watched, rows_after
+from sojourn.models.model import NEVER, Model, Remote, State, Tile, Watched, rows_after
 from sojourn.settings import Float
 from sojourn.streams.sfc64 import Streams
 
-_CERTAIN = Atoms({}, np.ones(1))
-_Y = Name("y")
+
+@kernel
+def _through_times(kept: Array, shift: Array, sd: Array, z: Array, x: Array) -> None:
+    for k in range(len(z)):
+        for i in range(z.shape[1]):
+            x[k + 1, i] = kept[k] * x[k, i] + shift[k] + sd[k] * z[k, i]
 
 
 class Brownian(Model):
@@ -137,12 +139,33 @@ class Brownian(Model):
     def advance(self, state: State, streams: Streams, steps: int, watched: Watched) -> Tile:
         if watched not in self._courses:
             self._courses[watched] = self._course(watched)
+        course = self._courses[watched]
+        if len(course.levels) == 2 and not (course.highs or course.lows or course.spacing):
+            return self._at_fixed_times(state, streams, steps, course)
         t, weight = rows_after(state["t"], steps), rows_after(np.zeros(len(streams)), steps)
         x, low, high = (rows_after(state["X"], steps) for _ in range(3))
         memory = np.array([state["least"], state["most"], state["grid"]])
-        _skeleton.advance(streams.state, self._courses[watched], t, x, low, high, weight, memory)
+        _skeleton.advance(streams.state, course, t, x, low, high, weight, memory)
         carried = dict(zip(("least", "most", "grid"), memory[:, None], strict=True))
         return {"t": t, "X": x, "low": low, "high": high, "weight": weight, **carried}
+
+    def _at_fixed_times(
+        self, state: State, streams: Streams, steps: int, course: _skeleton.Course
+    ) -> Tile:
+        """With nothing to look out for between them, all paths step together."""
+        now = state["t"][0]
+        ahead = course.times[np.searchsorted(course.times, now, side="right") :][:steps]
+        t = np.append(now, ahead[ahead < math.inf] if ahead[0] < math.inf else 2 * now + 1)
+        h, pin = np.diff(t), np.searchsorted(course.pin_times, t[:-1], side="right")
+        share = h / (course.pin_times[pin] - t[:-1])  # Of the way to the next pin.
+        shift = np.where(
+            course.pin_times[pin] < math.inf, share * course.pin_values[pin], self.drift * h
+        )
+        x = rows_after(state["X"], len(h))
+        _through_times(
+            1 - share, shift, self.sigma * np.sqrt(h * (1 - share)), streams.normal(len(h)), x
+        )
+        return {"t": t[:, None], "X": x}
 
     def future(self, state: State) -> Mapping[Expr, Interval]:
         """A distance d against the drift is covered with chance exp(-2 |drift| d / sigma^2)."""
@@ -153,19 +176,12 @@ class Brownian(Model):
         low = np.where(free & (self.drift > 0), x - margin, -math.inf)
         return {X: Interval(low, np.where(free & (self.drift < 0), x + margin, math.inf))}
 
-    def _barriers(self, hit: Hit, start: float) -> tuple[float, float]:
-        """The nearest points of the target below and above `start`."""
-        if substitute(hit.condition, {X: Number(start)}) == ONE:
-            return start, start
-        marks = [-math.inf, *levels(hit.condition), math.inf]
-        return max(m for m in marks if m < start), min(m for m in marks if m > start)
-
     def _ends(self, time: Expr) -> set[float]:
         """Where the path can be at a time. An infinity stands for arbitrarily far that way."""
         if not isinstance(time, Hit):
             return {self.start} if time == ZERO else {-1e300, 1e300}
         starts = filter(math.isfinite, self._ends(time.since))
-        return {end for start in starts for end in self._barriers(time, start)}
+        return {end for start in starts for end in barriers(time, start)}
 
     def order(self, variable: Expr) -> float:
         """With no drift, a wait with an open side strays a distance h with chance 1/h, for h^2."""
@@ -182,118 +198,35 @@ class Brownian(Model):
             return min((tail.order for tail in tails), default=math.inf)
         return math.inf
 
-    def law(self, f: Expr) -> Law:
-        variables = unknowns(f)
-        readings = [v for v in variables if isinstance(v, At) and v.f == X]
-        if len(readings) == len(variables) and all(isinstance(v.time, Number) for v in readings):
-            return self._gaussian(readings)
-        hits = find(Hit, f)
-        if not self.through and all(hit.since == ZERO for hit in hits):
-            match variables, hits:
-                case [Extreme(op, Name("X"), Number(0), Number(until)) as extreme], []:
-                    return self._extreme(extreme, 1 if op == "max" else -1, until)
-                case _, [hit] if set(variables) <= {hit, At(X, hit)}:
-                    return self._exit(hit)
-                case [Hit(), Hit()], [first, second] if _only_ordered(f):
-                    return self._race(first, second)
-        raise Unsupported(
-            "exact laws cover values at fixed times, one extreme, one exit, and a race of two"
-        )
-
-    def _gaussian(self, readings: list[At]) -> Law:
-        """Between pins the path is a bridge, and after the last it is free."""
-        times = np.array([r.time.value for r in readings if isinstance(r.time, Number)])
-        knots, values = np.array([(0.0, self.start), *sorted(self.through.items())]).T
-        means = np.interp(times, knots, values) + self.drift * np.maximum(times - knots[-1], 0.0)
-        stretch = np.searchsorted(knots, times, side="right") - 1
-        into, length = times - knots[stretch], np.diff(knots, append=math.inf)[stretch]
-        covariance = np.minimum.outer(into, into) * (1 - np.maximum.outer(into, into) / length)
-        return Gaussian(
-            readings, means, self.sigma**2 * covariance * np.equal.outer(stretch, stretch)
-        )
-
-    def _extreme(self, extreme: Extreme, side: int, until: float) -> Law:
-        drift = side * self.drift / self.sigma
-        if until == 0 or (until == math.inf and drift >= 0):
-            return Cases([(1.0, {extreme: Number(self.start + side * until)}, _CERTAIN)])
-        value = apply("+", apply("*", side * self.sigma, _Y), self.start)
-        return Cases([(1.0, {extreme: value}, passage.maximum(_Y, drift, until))])
-
-    def _exit(self, hit: Hit) -> Law:
-        below, above = self._barriers(hit, self.start)
-        up, down = (above - self.start) / self.sigma, (self.start - below) / self.sigma
-        drift, place = self.drift / self.sigma, At(X, hit)
-        if min(up, down) in (0, math.inf):
-            values: dict[Expr, Expr] = {
-                place: Number(self.start) if up == 0 else UNDEFINED,
-                hit: Number(up),
-            }
-            return Cases([(1.0, values, _CERTAIN)])
-        cases: list[tuple[float, dict[Expr, Expr], Law]] = []
-        for level, near, far, toward in ((above, up, down, drift), (below, down, up, -drift)):
-            there: dict[Expr, Expr] = {place: Number(level), hit: _Y}
-            if far == math.inf:
-                ever, never = passage.reach(near, toward)
-                # Given that it arrives against the drift, it does so as if with the drift.
-                cases.append((ever, there, passage.first_passage(_Y, near, abs(toward))))
-                cases.append((never, {place: UNDEFINED, hit: INF}, _CERTAIN))
-            elif near < math.inf:
-                cases.append(
-                    (
-                        passage.exit_above(near, far, toward),
-                        there,
-                        passage.exit_time(_Y, near, far, toward),
-                    )
+    def remote(self, variable: Expr) -> list[Remote]:
+        drift = abs(self.drift) / self.sigma
+        match variable:
+            case At(Name(), Number(time)) if time and time not in self.through:
+                return [Remote.near_zero(1)]
+            case Extreme(op, Name(), _, until) if until == INF and self.drift:
+                against = (op == "max") == (self.drift < 0)
+                return [Remote.exponential(-2 * self.drift / self.sigma**2)] * against
+            case Hit(_, since) if since == ZERO and not self.through:
+                low, high = barriers(variable, self.start)
+                rate = (
+                    drift**2 / 2 + (math.pi * self.sigma / (high - low)) ** 2 / 2
+                    if low < high
+                    else 0
                 )
-        return Cases(cases)
+                escapes = (self.drift > 0 and high == math.inf) or (
+                    self.drift < 0 and low == -math.inf
+                )
+                return [Remote.exponential(rate), *[Remote.never()] * escapes] if rate else []
+        return []
 
-    def _race(self, first: Hit, second: Hit) -> Law:
-        """The order in which two levels are reached, if they are."""
-        ends = {
-            hit: [end for end in set(self._barriers(hit, self.start)) if math.isfinite(end)]
-            for hit in (first, second)
-        }
-        if any(len(each) != 1 for each in ends.values()):
-            raise Unsupported("a race has an exact law only between two single levels")
-        (a, near), (b, far) = sorted(
-            (((x - self.start) / self.sigma, hit) for hit, (x,) in ends.items()),
-            key=lambda pair: abs(pair[0]),
-        )
-        drift = math.copysign(1, b) * self.drift / self.sigma
-        a, b = math.copysign(1, b) * a, abs(b)
-        onward = passage.reach(b - a, drift)
-        if a >= 0:
-            ever, never = passage.reach(a, drift)
-            outcomes = [
-                (ever * onward[0], 1, 1 + (a < b)),
-                (ever * onward[1], 1, math.inf),
-                (never, math.inf, math.inf),
-            ]
-        else:
-            low, high, back = (
-                passage.exit_above(-a, b, -drift),
-                passage.exit_above(b, -a, drift),
-                passage.reach(b - a, -drift),
-            )
-            outcomes = [
-                (low * onward[0], 1, 2),
-                (low * onward[1], 1, math.inf),
-                (high * back[0], 2, 1),
-                (high * back[1], math.inf, 1),
-            ]
-        weights, *times = np.array([outcome for outcome in outcomes if outcome[0]]).T
-        return Atoms({near: times[0], far: times[1]}, weights)
+    def law(self, f: Expr) -> Law:
+        return Wiener(self.drift, self.sigma, self.start, self.through).law
 
 
 def _last_needed(op: str, extremes: list[Extreme]) -> float:
     """The time until which the path's highs, or its lows, bear on any of `extremes`."""
     ends = (extreme.until for extreme in extremes if extreme.op == op or extreme.f != X)
     return max((end.value if isinstance(end, Number) else math.inf for end in ends), default=0.0)
-
-
-def _only_ordered(f: Expr) -> bool:
-    sides = (side for test in comparisons(f) for side in test.args)
-    return not uncompared(f) and all(isinstance(side, Hit) or side == INF for side in sides)
 
 
 def _pins(given: Expr) -> tuple[set[tuple[float, float]], Expr]:

@@ -37,7 +37,9 @@ from sojourn.language.tree import (
     unknowns,
 )
 from sojourn.laws import polya
-from sojourn.laws.law import Atoms, Bounded, Law
+from sojourn.laws.increments import Increments, Steps
+from sojourn.laws.independence import Factored, increments_of, merged
+from sojourn.laws.law import Atoms, Bounded, Law, Rewritten
 from sojourn.models._listing import Listing
 from sojourn.models.model import NEVER, Model, State, Tile, Watched, ticks
 from sojourn.settings import Float, Int
@@ -183,11 +185,17 @@ class LatticeWalk(Model):
         size = _size(names)
         if self.dimension == 1:
             fate: Fate = "returns" if self.p == 0.5 else "escapes"
-            return HeavyTailed(Truncated(cut, limit, 0, fate, self._odds, size), self._tails)
+            chain = HeavyTailed(Truncated(cut, limit, 0, fate, self._odds, size), self._tails)
+            return Rewritten([self._by_increments, lambda g: (g, chain)])
         radii = [self._radius(hit.condition, names) for hit in find(Hit, f)]
         reason = "only returns to the origin, and exits from a bounded set, are exact for all time"
         law = Truncated(cut, limit, max(radii, default=0), "unknown", 1.0, size, reason)
         return HeavyTailed(law, self._tails)
+
+    def _by_increments(self, f: Expr) -> tuple[Expr, Law]:
+        f, times = increments_of(f)
+        steps = Increments(Steps(self.p), np.diff(times, prepend=0.0))
+        return merged(f, whole=True), Factored(lambda _: steps)
 
     def _about_the_origin(self, f: Expr) -> Law | None:
         match variables := unknowns(f):

@@ -1,15 +1,16 @@
 """What a model supplies: a way to advance paths, and whatever exact laws it has."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.errors import Unsupported
+from sojourn.errors import InputError, Unsupported
 from sojourn.language.intervals import Interval, enclose
 from sojourn.language.operators import evaluate
 from sojourn.language.questions import Question
@@ -53,11 +54,12 @@ model itself needs may have just its last row, and further axes. Optional keys:
 @dataclass(frozen=True)
 class Watched:
     """The variables that a simulation is to determine; or what it is to read at every step, after
-    a `burn_in` during which a sampler may tune itself."""
+    a `burn_in` during which a sampler may tune itself; or at the times of a `grid`."""
 
     variables: tuple[Variable, ...] = ()
     reads: tuple[Expr, ...] = ()
     burn_in: int = 0
+    grid: tuple[float, ...] = ()
 
     @cached_property
     def names(self) -> list[Name]:
@@ -69,12 +71,15 @@ class Watched:
     def times(self) -> list[float]:
         """The fixed times that they mention, in order."""
         parts = (node for v in self.variables for t in times_of(v) for node in walk(t, Variable))
-        return sorted({node.value for node in parts if isinstance(node, Number)} - {math.inf})
+        fixed = {node.value for node in parts if isinstance(node, Number)}
+        return sorted({*fixed, *self.grid} - {math.inf})
 
     @cached_property
     def horizon(self) -> float:
         """A time after which the path no longer matters."""
-        if not self.variables or any(isinstance(v, Hit | NextJump) for v in self.variables):
+        if not self.variables:
+            return max(self.grid, default=math.inf)
+        if any(isinstance(v, Hit | NextJump) for v in self.variables):
             return math.inf
         return max(t.value for v in self.variables for t in times_of(v) if isinstance(t, Number))
 
@@ -83,17 +88,57 @@ class Recurrence(NamedTuple):
     """The closed classes that a path can end in, all positive recurrent.
 
     `anchors` has a value of X from each, `absorbing` marks those of a single state, and `locate`
-    gives the class that each value of X is in, or -1.
+    gives the class that each value of X is in, or -1. Cycles begin from the state of a class that
+    is visited most, unless the anchors are `fixed`.
     """
 
     anchors: Array
     absorbing: Array
     locate: Callable[[Array], Array]
+    fixed: bool = False
 
     @classmethod
     def at(cls, x: float) -> "Recurrence":
         """For a process that keeps coming back to X = x, in finite mean time, and starts afresh."""
         return cls(np.array([float(x)]), np.array([False]), lambda y: np.zeros(len(y), int))
+
+
+class Remote(NamedTuple):
+    """Two `values` far out in a tail. The second is e^`rarer` times less likely to be passed."""
+
+    values: Array
+    rarer: float
+
+    @classmethod
+    def exponential(cls, rate: float) -> "Remote":
+        """For a tail like exp(-rate x), on the side of 0 that has the sign of `rate`."""
+        return cls(np.array([100.0, 200.0]) / rate, 100.0)
+
+    @classmethod
+    def never(cls) -> "Remote":
+        """For a variable that may be infinite, however seldom."""
+        return cls(np.array([math.inf, math.inf]), 0.0)
+
+    @classmethod
+    def near_zero(cls, power: float) -> "Remote":
+        """For a chance like x^`power` of being within x of 0."""
+        return cls(np.array([1e-20, 1e-40]), power * math.log(1e20))
+
+
+class Recast(ABC):
+    """A process that is another `model` in other units. Its X is the `value` of that one's, and
+    its clock ticks `per_unit` times more slowly."""
+
+    model: "Model"
+    value: Expr
+    per_unit: float = 1.0
+
+    @abstractmethod
+    def translated(self, f: Expr) -> Expr:
+        """In the variables of `model`."""
+
+    def tick(self, time: float) -> float:
+        return time
 
 
 class Efficiency(NamedTuple):
@@ -151,9 +196,17 @@ class Model(Settings):
         """The model's structure, each entry worked out when it is wanted."""
         return {}
 
+    @cached_property
+    def recast(self) -> Recast | None:
+        return None
+
     def conditioned(self, question: Question) -> tuple["Model", Question]:
-        """The same question, with any condition of probability 0 moved into the model."""
-        return self, question
+        """The model that is to answer, and the same question as it is put to that one. A condition
+        of probability 0 must be moved into the model."""
+        if self.recast is None or not question.variables or question.facts:
+            return self, question
+        translated = replace(question, expr=self.recast.translated(question.expr))
+        return self.recast.model.conditioned(translated)
 
     # Simulation.
 
@@ -182,6 +235,14 @@ class Model(Settings):
     def order(self, variable: Expr) -> float:
         """Where `variable` is finite, its moments below this order are finite too."""
         return math.inf
+
+    def remote(self, variable: Expr) -> list[Remote]:
+        """What else can make a moment infinite: as of exp(v), of 1/v, or of a v that may be."""
+        return []
+
+    def scatter(self, streams: Streams, within: object) -> Mapping[str, Any]:
+        """For a model without time: the "path" of each point in a region, and what else it has."""
+        raise InputError("within= is for a point pattern; give until=, the time to run to")
 
     # The long run.
 

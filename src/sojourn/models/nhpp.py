@@ -1,132 +1,194 @@
 """The non-homogeneous Poisson process: arrivals at a rate that varies with time."""
 
 import math
-from functools import cache
-from typing import ClassVar
+from functools import cached_property
+from itertools import pairwise
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
-from scipy import special
+from pydantic import PlainValidator, PrivateAttr
 
 from sojourn.arrays import Array, kernel
-from sojourn.errors import Unsupported
-from sojourn.language.operators import apply, substitute, tabulate
+from sojourn.chains.structure import Entries, series
+from sojourn.errors import InputError, Unsupported, blame
+from sojourn.files.events import read_events
+from sojourn.language.operators import multiply
 from sojourn.language.questions import Question
-from sojourn.language.tree import Expr, Hit, T
-from sojourn.laws.continuous import Continuous
-from sojourn.laws.law import Law
-from sojourn.laws.quadrature import OCTAVES, Antiderivative, remainders
-from sojourn.models._counting import CountingProcess, gamma_density
-from sojourn.models._envelope import checked_rate, envelope
+from sojourn.language.scope import plain
+from sojourn.laws.intensities import Formula, Intensity, Piecewise
+from sojourn.laws.quadrature import OCTAVES
+from sojourn.models._counting import CountingProcess
+from sojourn.models._envelope import Envelope, checked_rate, envelope
+from sojourn.models._inversion import Integral, integral, invert
+from sojourn.models._states import to_labels
 from sojourn.models.model import State, Tile, Watched, rows_after
-from sojourn.settings import FormulaInTime
-from sojourn.streams.elementary import log
+from sojourn.settings import FormulaInTime, Numbers, to_array, to_float
 from sojourn.streams.sfc64 import Streams
 
 
 @kernel
-def _candidates(
-    edges: Array, heights: Array, areas: Array, u: Array, area: Array, t: Array, ceiling: Array
-) -> None:
-    """Arrivals at the envelope's rate: unit gaps in the area under it, turned back into times."""
+def _candidates(bound: Envelope, gaps: Array, u: Array, area: Array, t: Array, kept: Array) -> None:
+    """Arrivals at the envelope's rate: unit gaps in the area under it, turned back into times.
+
+    `u` becomes a height under the envelope. One under its floor is `kept` without more ado.
+    """
+    edges, floors, heights, areas, _ = bound
     for i in range(t.shape[1]):
-        cell = np.searchsorted(areas, area[0, i], side="right") - 1
-        for k in range(len(t) - 1):
-            area[k + 1, i] = area[k, i] - log(u[2 * k, i])
-            while cell < len(heights) and area[k + 1, i] >= areas[cell + 1]:
+        cell = np.searchsorted(areas, area[i], side="right") - 1
+        for k in range(len(gaps)):
+            area[i] += gaps[k, i]
+            while cell < len(heights) and area[i] >= areas[cell + 1]:
                 cell += 1
-            t[k + 1, i], ceiling[k, i] = edges[cell], 0.0
+            t[k + 1, i], kept[k, i] = math.inf, False
             if cell < len(heights):
-                into = (area[k + 1, i] - areas[cell]) / heights[cell]
-                t[k + 1, i], ceiling[k, i] = min(edges[cell] + into, edges[cell + 1]), heights[cell]
+                into = (area[i] - areas[cell]) / heights[cell]
+                t[k + 1, i] = min(edges[cell] + into, edges[cell + 1])
+                u[k, i] *= heights[cell]
+                kept[k, i] = u[k, i] < floors[cell]
+
+
+def _to_breaks(value: object) -> tuple[float, ...]:
+    texts = to_labels(value)
+    breaks = tuple(math.inf if text in ("inf", ".inf") else to_float(text) for text in texts)
+    if len(breaks) < 2 or breaks[0] < 0 or not (np.diff(breaks) > 0).all():
+        raise InputError("give two or more times from 0 on, in increasing order")
+    return breaks
 
 
 class NHPP(CountingProcess):
-    """`rate` is an expression in t."""
+    """The `rate` is an expression in t. Or it is constant between `breaks`, and 0 outside them: as
+    given by `rates`, or as fitted to the times of some `events`."""
 
     kind: ClassVar[str] = "nhpp"
+    files: ClassVar[tuple[str, ...]] = ("events",)
+    rivals: ClassVar[tuple[set[str], ...]] = ({"rate"}, {"breaks", "rates", "events"})
+    sources: ClassVar[tuple[str, ...]] = ("rates", "events")
 
-    rate: FormulaInTime
+    rate: FormulaInTime | None = None
+    breaks: Annotated[tuple[float, ...], PlainValidator(_to_breaks)] | None = None
+    rates: Numbers | None = None
+    events: Any = None
+    method: Literal["thinning", "inversion"] = "thinning"
+
+    _intensity: Formula | Piecewise = PrivateAttr()
+    _notices: list[str] = PrivateAttr(default_factory=list)
+
+    def model_post_init(self, _: Any) -> None:
+        given = [key for key in ("rate", "rates", "events") if getattr(self, key) is not None]
+        if len(given) != 1 or (self.rate is None) == (self.breaks is None):
+            raise InputError("model: give rate; or breaks with rates; or breaks with events")
+        self._intensity = self._table(self.breaks) if self.breaks else Formula(self.rate)  # type: ignore[arg-type]
+        _ = self.signature
+
+    def _table(self, breaks: tuple[float, ...]) -> Piecewise:
+        rates = self._fitted(breaks) if self.rates is None else self.rates
+        if rates.shape != (len(breaks) - 1,):
+            raise InputError(
+                f"model.rates has {rates.size} entries; {len(breaks)} breaks need {len(breaks) - 1}"
+            )
+        if rates.min() < 0:
+            raise InputError(f"model.rates has {rates.min():g}; a rate cannot be negative")
+        before, after = int(breaks[0] > 0), int(breaks[-1] < math.inf)
+        return Piecewise(
+            (0.0,) * before + breaks + (math.inf,) * after,
+            (0.0,) * before + tuple(rates.tolist()) + (0.0,) * after,
+        )
+
+    def _fitted(self, breaks: tuple[float, ...]) -> Array:
+        """By maximum likelihood. An event at a break belongs to the piece that begins there."""
+        if breaks[-1] == math.inf:
+            raise InputError("model.breaks: with events, the last is when observation ended")
+        from_file = isinstance(self.events, str | Path)
+        with blame("model.events", self.events if from_file else None):
+            times = read_events(Path(self.events)) if from_file else to_array(self.events).ravel()
+            counts = np.histogram(times, breaks)[0]
+            if len(times) and not counts.any():
+                raise InputError(
+                    f"they run from {times.min():g} to {times.max():g}, outside model.breaks"
+                )
+        if left_out := len(times) - counts.sum():
+            self._notices.append(
+                f"{left_out:,} of the events lie outside model.breaks, and are left out"
+            )
+        return np.asarray(counts / np.diff(breaks))
+
+    @property
+    def intensity(self) -> Intensity:
+        return self._intensity
+
+    @property
+    def notices(self) -> list[str]:
+        return self._notices
+
+    def identity(self) -> dict[str, Any]:
+        """The rate itself, so that a file and the same numbers inline are one model."""
+        return super().identity() | {"rates": repr(self._intensity), "events": None}
+
+    def describe(self) -> Entries:
+        if not (breaks := self.breaks):
+            return {}
+        rates = self._own_envelope.heights[int(breaks[0] > 0) :][: len(breaks) - 1]
+        pieces = [f"{plain(a)} to {plain(b)}" for a, b in pairwise(breaks)]
+        means = multiply(rates, np.diff(breaks))
+        return {
+            "rates": lambda: series(rates, pieces),
+            "mean_counts": lambda: series(means, pieces),
+        }
+
+    @property
+    def _last_break(self) -> float:
+        return self.breaks[-1] if self.breaks else math.inf
 
     def check(self, question: Question) -> None:
-        if question.variables:
-            envelope(self.rate, Watched(tuple(question.variables)).horizon)
+        watched = Watched(tuple(question.variables))
+        if (latest := max(watched.times, default=0.0)) > self._last_break:
+            raise InputError(
+                f"model.breaks end at {self._last_break:g}, so the rate at {latest:g} is not known"
+            )
+        if self.rate is not None and question.variables:
+            envelope(self.rate, watched.horizon)
 
     def check_simulation(self, question: Question) -> None:
-        edges, _, areas, complete = envelope(self.rate, Watched(tuple(question.variables)).horizon)
-        if not complete and areas[-1] < 1e6 and edges[-1] < OCTAVES[-1]:
+        found = self._course(horizon := Watched(tuple(question.variables)).horizon)
+        # A path that outruns the course is cut off and counted, so a long course will do.
+        enough = 100 if horizon == math.inf else 1e6
+        if not found.complete and found.areas[-1] < enough and found.edges[-1] < OCTAVES[-1]:
             raise Unsupported(
-                f"thinning needs a bounded rate, and none is known near t = {edges[-1]:.6g}"
+                f"{self.method} cannot get past t = {found.edges[-1]:.6g}: the rate is too rough "
+                "there, or has no bound (only a pole at 0 is allowed, if its integral is finite)"
             )
 
-    def begin(self, streams: Streams) -> State:
-        return super().begin(streams) | {"area": np.zeros(len(streams))}
+    @cached_property
+    def _own_envelope(self) -> Envelope:
+        """A table bounds itself, so thinning it is inverting it."""
+        table = self._intensity
+        assert isinstance(table, Piecewise)
+        edges, rates = np.array(table.breaks), np.array(table.rates)
+        edges[-1] = edges[-2] + (1e290 / max(rates[-1], 1.0) if rates[-1] else 0.0)
+        return Envelope.of(edges, rates, rates, edges[-1])
 
-    def advance(self, state: State, streams: Streams, steps: int, watched: Watched) -> Tile:
-        """Thinning: each candidate is kept with the chance rate / envelope at its own time."""
-        edges, heights, areas, complete = envelope(self.rate, watched.horizon)
-        area, t = rows_after(state["area"], steps), rows_after(state["t"], steps)
-        u, ceiling = streams.uniform(2 * steps), np.empty_like(t[1:])
-        _candidates(edges, heights, areas, u, area, t, ceiling)
-        past = ceiling == 0
-        rate = np.where(past, 0.0, checked_rate(self.rate, np.where(past, t[1:].min(), t[1:])))
-        if not (rate <= ceiling).all():
-            raise ArithmeticError(
-                f"the rate exceeds its bound at t = {t[1:][~(rate <= ceiling)][0]:g}"
-            )
-        x = np.cumsum(np.vstack([state["X"], u[1::2] * ceiling < rate]), axis=0)
-        if complete:
-            t[1:][past] = math.inf
-        return {"t": t, "X": x, "area": area, "stalled": past & (not complete)}
+    def _course(self, horizon: float) -> Envelope | Integral:
+        if self.rate is None:
+            return self._own_envelope
+        return (envelope if self.method == "thinning" else integral)(self.rate, horizon)
 
-    def order(self, variable: Expr) -> float:
-        """A rate like c/t gives a wait a tail like t^-c; a smaller one, like t rate(t)."""
-        if not isinstance(variable, Hit):
-            return math.inf
-        t = np.array([2.0**100, 2.0**200])
-        near, far = t * tabulate(self.rate, T, t)
-        if remainders(self.rate)[200] < math.inf:
-            return round(math.log2(near / far) / 100, 6) if 0 < far < near else math.inf
-        return float(far) if far < 100 and math.isclose(near, far, rel_tol=1e-6) else math.inf
-
-    def mean_counts(self, times: Array) -> Array:
-        # Each stretch is integrated from its own start, so that a quiet one keeps its digits.
-        means = []
-        for start, end in zip([0.0, *times[:-1]], times, strict=True):
-            integral = Antiderivative(substitute(self.rate, {T: apply("+", T, start)}), end - start)
-            if not integral.complete:
-                raise Unsupported("the time is too large to integrate the rate up to it")
-            means.append(integral.sums[-1])
-        return np.array(means)
-
-    def arrival_time(self, variable: Expr, k: float) -> Law:
-        """On the clock of the integrated rate it is a sum of k unit exponential gaps."""
-        enough = k + 40 * math.sqrt(k) + 750
-
-        @cache
-        def clock() -> Antiderivative:
-            integral = Antiderivative(self.rate, math.inf, enough)
-            settled = special.gammaincc(k, integral.sums[-1]) < 1e-30
-            if not integral.complete and not settled:
-                raise Unsupported(
-                    "the rate fades too slowly to tell whether the arrival ever comes"
+    def arrive(self, state: State, streams: Streams, steps: int, watched: Watched) -> Tile:
+        course, t = self._course(watched.horizon), rows_after(state["t"], steps)
+        area, gaps = np.array(state.get("area so far", 0 * state["X"])), streams.exponential(steps)
+        if isinstance(course, Integral):
+            invert(course, gaps, area, t)
+            kept = t[1:] < math.inf
+        else:
+            u, kept = streams.uniform(steps), np.empty(gaps.shape, bool)
+            _candidates(course, gaps, u, area, t, kept)
+            if self.rate is not None:
+                doubtful = np.flatnonzero(~kept & (t[1:] < math.inf))
+                kept.flat[doubtful] = u.flat[doubtful] < checked_rate(
+                    self.rate, t[1:].flat[doubtful]
                 )
-            return integral
-
-        def never() -> float:
-            return float(special.gammaincc(k, clock().sums[-1])) if clock().complete else 0.0
-
-        def tails(t: float) -> tuple[float, float]:
-            if t == math.inf:
-                ever = special.gammainc(k, clock().sums[-1]) if clock().complete else 1.0
-                return ever, never()
-            mean = self.mean_counts(np.array([t]))[0]
-            return special.gammainc(k, mean), special.gammaincc(k, mean)
-
-        def knots() -> Array:
-            marks = k + math.sqrt(k) * np.arange(-40.0, 40.0)
-            return np.append(clock().edges, np.interp(marks, clock().sums, clock().edges))
-
-        def density(t: Array) -> Array:
-            return np.asarray(clock().integrand(t) * gamma_density(k, clock()(t)))
-
-        return Continuous(variable, density, knots, 0.0, never, tails, order=self.order(variable))
+        stalled = (t[-1:] == math.inf) & (not course.complete)
+        if stalled.any():
+            t[t == math.inf] = course.edges[-1]
+        x = np.cumsum(np.vstack([state["X"], kept]), axis=0)
+        return {"t": t, "X": x, "area so far": area[None], "stalled": stalled}

@@ -1,62 +1,121 @@
 """The Poisson process: arrivals at a constant rate."""
 
 import math
-from typing import Annotated, ClassVar
+from functools import cached_property
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
-from scipy import special
 
 from sojourn.arrays import Array, kernel
-from sojourn.errors import Unsupported
-from sojourn.language.tree import ZERO, Expr, Number
-from sojourn.laws.continuous import Continuous, knots_around
-from sojourn.laws.law import Atoms, Law
-from sojourn.models._counting import CountingProcess, gamma_density
+from sojourn.chains.structure import Entries, series
+from sojourn.errors import InputError
+from sojourn.language.tree import ZERO, Name, Number, find
+from sojourn.laws.intensities import Intensity, Piecewise
+from sojourn.laws.kinds import Kinds
+from sojourn.models._counting import CountingProcess
+from sojourn.models._slots import Slotted
+from sojourn.models._types import Rates, kinds_of, total_rate
 from sojourn.models.birth_death import BirthDeath
-from sojourn.models.model import State, Tile, Watched, rows_after
+from sojourn.models.model import Recast, State, Tile, Watched, rows_after
 from sojourn.settings import Float
-from sojourn.streams.sfc64 import Streams
+from sojourn.streams.elementary import exp, log
+from sojourn.streams.sfc64 import Streams, draw_uniform
+from sojourn.streams.variates import draw_poisson
+
+_WINDOW = 12.0  # The mean count in each of the windows that uniform times are spread over.
 
 
 @kernel
-def _arrive(rate: float, gaps: Array, t: Array) -> None:
+def _by_gaps(rate: float, gaps: Array, t: Array) -> None:
     for k in range(len(gaps)):
         for i in range(gaps.shape[1]):
             t[k + 1, i] = t[k, i] + gaps[k, i] / rate
 
 
+@kernel
+def _by_counts(s: Array, length: float, windows: Array, left: Array, t: Array) -> None:
+    """Each window has a Poisson count of uniform times. They are drawn in order: the next is the
+    least of those that are `left`."""
+    for i in range(t.shape[1]):
+        for k in range(len(t) - 1):
+            now = t[k, i]
+            while left[i] == 0:
+                now, left[i] = windows[i] * length, draw_poisson(s, i, _WINDOW)
+                windows[i] += 1
+            share = 1.0 - exp(log(draw_uniform(s, i)) / left[i])
+            t[k + 1, i] = now + (windows[i] * length - now) * share
+            left[i] -= 1
+
+
 class Poisson(CountingProcess):
+    """`rate` may map types to rates, and `split` types to chances.
+
+    The `method` draws exponential `gaps`; or counts with `uniform` times; or, as an approximation
+    with a law of its own, a `bernoulli` trial at the end of each of `slots` slots in a unit of
+    time.
+    """
+
     kind: ClassVar[str] = "poisson"
 
-    rate: Annotated[Float, Field(ge=0)]
+    rate: Rates
+    method: Literal["gaps", "uniform", "bernoulli"] = "gaps"
+    slots: Annotated[Float, Field(gt=0, le=1e12)] | None = None
 
-    def advance(self, state: State, streams: Streams, steps: int, watched: Watched) -> Tile:
-        t = rows_after(state["t"], steps)
-        _arrive(self.rate, streams.exponential(steps), t)
+    def model_post_init(self, _: Any) -> None:
+        typed = self.signature.observables != ("X",)
+        if self.method != "bernoulli":
+            if self.slots and "method" not in self.model_fields_set:
+                raise InputError("model.slots: it is for a grid; set model.method=bernoulli")
+        elif typed:
+            raise InputError("model.method=bernoulli: the grid has only one type of arrival")
+        elif not self.slots or self.slots < self._total:
+            raise InputError(
+                "model.method=bernoulli: set model.slots, the trials in a unit of time, "
+                f"to at least the rate of {self._total:g}"
+            )
+
+    def identity(self) -> dict[str, Any]:
+        return super().identity() | {"slots": self.slots if self.method == "bernoulli" else None}
+
+    @property
+    def _total(self) -> float:
+        return total_rate(self.rate)
+
+    @property
+    def intensity(self) -> Intensity:
+        return Piecewise.steady(self._total)
+
+    @cached_property
+    def types(self) -> Kinds:
+        return kinds_of(self.rate, self.split)
+
+    @cached_property
+    def recast(self) -> Recast | None:
+        if self.method != "bernoulli" or not self.slots:
+            return None
+        chance = Number(self._total / self.slots)
+        return Slotted(BirthDeath(birth=chance, death=ZERO, time="discrete", start="0"), self.slots)
+
+    def describe(self) -> Entries:
+        names = find(Name, *self.types.marks)[1:]
+        rates = [self._total * self.types.share(name) for name in names]
+        entries: Entries = {
+            "rate": lambda: self._total,
+            "mean_gap": lambda: 1 / self._total if self._total else math.inf,
+        }
+        by_type: Entries = {"rate_by_type": lambda: series(np.array(rates), [x.id for x in names])}
+        return entries | (by_type if names else {})
+
+    def arrive(self, state: State, streams: Streams, steps: int, watched: Watched) -> Tile:
+        t, rate = rows_after(state["t"], steps), self._total
         # A step is an arrival, so every path has the same count.
-        return {"t": t, "X": state["X"][0] + np.arange(steps + 1.0)[:, None] * (self.rate > 0)}
-
-    def mean_counts(self, times: Array) -> Array:
-        return self.rate * np.diff(times, prepend=0.0)
-
-    def arrival_time(self, variable: Expr, k: float) -> Law:
-        """A sum of k independent exponential gaps."""
-        if not (rate := self.rate):
-            return Atoms({variable: np.array([math.inf])}, np.ones(1))
-        return Continuous(
-            variable,
-            lambda t: rate * gamma_density(k, rate * t),
-            lambda: knots_around(k / rate, math.sqrt(k) / rate),
-            least=0.0,
-            tails=lambda t: (special.gammainc(k, rate * t), special.gammaincc(k, rate * t)),
-            moments=(k / rate, k / rate**2),
+        tile = {"t": t, "X": state["X"][0] + np.arange(steps + 1.0)[:, None] * (rate > 0)}
+        if self.method == "gaps" or not rate:
+            _by_gaps(rate, streams.exponential(steps), t)
+            return tile
+        windows, left = (
+            np.array(state.get(key, 0 * t[0])) for key in ("windows so far", "left in window")
         )
-
-    def law(self, f: Expr) -> Law:
-        try:
-            return super().law(f)
-        except Unsupported:  # The rest is known of it as a pure birth process.
-            return BirthDeath(
-                birth=Number(self.rate), death=ZERO, time="continuous", start="0"
-            ).law(f)
+        _by_counts(streams.state, _WINDOW / rate, windows, left, t)
+        return tile | {"windows so far": windows[None], "left in window": left[None]}

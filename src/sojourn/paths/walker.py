@@ -1,7 +1,7 @@
 """A block of paths moving on together, a cache-sized tile at a time."""
 
 import math
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -31,6 +31,18 @@ class View:
 
     def outlook(self, f: Expr) -> Interval:
         return self.model.outlook(f, self.state)
+
+    @cached_property
+    def jumps(self) -> Array:
+        """Whether X changes from each row to the next."""
+        coordinates = map(self.read, self.model.signature.coordinates)
+        return np.asarray(reduce(np.logical_or, (x[1:] != x[:-1] for x in coordinates)))
+
+    @property
+    def frozen(self) -> Array:
+        """Whether X will never change again."""
+        coordinates = self.model.signature.coordinates
+        return reduce(np.logical_and, (self.outlook(x).known for x in coordinates))
 
     @cached_property
     def soon(self) -> Array:

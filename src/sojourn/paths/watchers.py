@@ -100,20 +100,20 @@ class HitWatcher(Watcher[Hit]):
 
 class NextJumpWatcher(Watcher[NextJump]):
     def watch(self, view: View, clock: Clock) -> Interval:
-        x, time = view.read(X), clock(self.variable.time).low
-        self.finish_at_first((x[1:] != x[:-1]) & (view.t[1:] > time), view.t[1:])
+        time = clock(self.variable.time).low
+        self.finish_at_first(view.jumps & (view.t[1:] > time), view.t[1:])
         earliest = np.maximum(view.soon, np.nextafter(time, math.inf))
-        return Interval(np.where(view.outlook(X).known, math.inf, earliest), math.inf)
+        return Interval(np.where(view.frozen, math.inf, earliest), math.inf)
 
 
 class LastJumpWatcher(Watcher[LastJump]):
     initial = 0.0
 
     def watch(self, view: View, clock: Clock) -> Interval:
-        x, time = view.read(X), clock(self.variable.time)
-        jumps = np.where((x[1:] != x[:-1]) & (view.t[1:] <= time.low), view.t[1:], 0.0)
+        time = clock(self.variable.time)
+        jumps = np.where(view.jumps & (view.t[1:] <= time.low), view.t[1:], 0.0)
         self.value = np.maximum(self.value, jumps.max(axis=0))
-        self.done |= (view.now >= time.low) | view.outlook(X).known
+        self.done |= (view.now >= time.low) | view.frozen
         return Interval(self.value, time.high)
 
 

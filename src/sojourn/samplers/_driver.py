@@ -8,11 +8,11 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.language.tree import Name
+from sojourn.linking import link, named
 from sojourn.models import _hooks
 from sojourn.models._hooks import log_density, observe
 from sojourn.models.model import State, Tile, ticks
 from sojourn.models.target import Target
-from sojourn.samplers._linking import link, named
 from sojourn.samplers.sampler import Kit, Sampler, step
 from sojourn.streams.sfc64 import Streams
 
@@ -76,7 +76,7 @@ class Driver:
 
     @cached_property
     def _run(self) -> Callable[..., None]:
-        return link(self.functions, "run")
+        return link(self.functions, "run")  # type: ignore[no-any-return]
 
     def begin(self, x: Array) -> State:
         state = np.column_stack([log_densities(self.target, x), x])

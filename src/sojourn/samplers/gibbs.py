@@ -10,11 +10,11 @@ from sojourn.arrays import Array
 from sojourn.errors import Unsupported
 from sojourn.language.tree import Expr, Fact
 from sojourn.laws.law import Bounded, Law
+from sojourn.linking import Functions, named
 from sojourn.models._hooks import changed, conditional
 from sojourn.models.model import Efficiency, Run
 from sojourn.models.target import Target
 from sojourn.samplers._linear import Linear
-from sojourn.samplers._linking import Functions, named
 from sojourn.samplers.sampler import Kernel, Kit, Sampler, Stepped, check_listable
 from sojourn.streams.sfc64 import draw_normal, draw_uniform
 

@@ -10,9 +10,9 @@ from sojourn.arrays import Array
 from sojourn.errors import InputError, Unsupported
 from sojourn.language.tree import Expr, Fact
 from sojourn.laws.law import Bounded, Law
+from sojourn.linking import Functions, named
 from sojourn.models.target import Target
 from sojourn.samplers import _proposals as proposals
-from sojourn.samplers._linking import Functions, named
 from sojourn.samplers._one_step import OneStep
 from sojourn.samplers._proposals import EVERY, Proposal, Proposed
 from sojourn.samplers.sampler import Kernel, Kit, Sampler, Stepped

@@ -14,13 +14,12 @@ from sojourn.chains.convergence import Convergence
 from sojourn.chains.evolution import evolve
 from sojourn.chains.structure import Entries, Structure, series
 from sojourn.errors import Unsupported
-from sojourn.language.intervals import Interval
 from sojourn.language.operators import evaluate
 from sojourn.language.questions import Question
 from sojourn.language.scope import Signature
 from sojourn.language.tree import Expr, Fact, Name, Number, find
 from sojourn.laws.law import Bounded, Law
-from sojourn.models._listed import ListedModel, check_needs_no_start
+from sojourn.models._listed import Solvable, check_needs_no_start
 from sojourn.models._listing import Listing
 from sojourn.models.model import Caveat, Efficiency, Model, Run, State, Tile, Watched
 from sojourn.models.target import Target
@@ -31,7 +30,7 @@ from sojourn.streams.sfc64 import Streams
 MAX_LISTED, MAX_LINE = 150_000, 2_000_000  # States of a kernel; and if they lie along one line.
 
 
-class Sampled(ListedModel):
+class Sampled(Solvable):
     """Its long-run law is the target's own, whether or not the sampler gets there."""
 
     proposes: ClassVar[bool] = True
@@ -82,9 +81,6 @@ class Sampled(ListedModel):
             self.target.spread(len(streams)) if spread else self._source(streams)[0]
         )
 
-    def begin_chains(self, streams: Streams) -> State:
-        return self.begin(streams)
-
     def advance(self, state: State, streams: Streams, steps: int, watched: Watched) -> Tile:
         return self._driver.advance(state, streams, steps, watched.names, watched.burn_in)
 
@@ -101,12 +97,6 @@ class Sampled(ListedModel):
             return columns | {"evaluations": np.full(len(states), tries, float)}
 
         return draw
-
-    def read(self, f: Expr, tile: Tile) -> Array:
-        return Model.read(self, f, tile)
-
-    def outlook(self, f: Expr, state: State) -> Interval:
-        return Model.outlook(self, f, state)
 
     def remark(self, state: State) -> tuple[float, str]:
         best = state["best"][state["best"][:, 0].argmax()]

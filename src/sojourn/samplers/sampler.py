@@ -9,9 +9,9 @@ from sojourn.arrays import Array
 from sojourn.errors import Unsupported
 from sojourn.language.tree import Expr, Fact
 from sojourn.laws.law import Bounded, Law
+from sojourn.linking import Functions
 from sojourn.models.model import Efficiency, Run
 from sojourn.models.target import Target
-from sojourn.samplers._linking import Functions
 from sojourn.settings import Settings
 from sojourn.streams.sfc64 import Streams
 

@@ -7,9 +7,9 @@ from pydantic import Field
 
 from sojourn.arrays import Array
 from sojourn.errors import Unsupported
+from sojourn.linking import Functions, named
 from sojourn.models._hooks import changed
 from sojourn.models.target import Target
-from sojourn.samplers._linking import Functions, named
 from sojourn.samplers.sampler import Kit, Sampler, Stepped
 from sojourn.settings import Float
 from sojourn.streams.sfc64 import draw_uniform

@@ -13,9 +13,9 @@ from sojourn.arrays import Array
 from sojourn.errors import Unsupported
 from sojourn.language.tree import Expr
 from sojourn.laws.law import Law
+from sojourn.linking import Functions, named
 from sojourn.models._hooks import log_density
 from sojourn.models.target import Target
-from sojourn.samplers._linking import Functions, named
 from sojourn.samplers.metropolis import Metropolis, update
 from sojourn.samplers.sampler import Kernel, Kit, Sampler, Stepped
 from sojourn.settings import Float, Int

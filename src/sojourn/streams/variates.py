@@ -65,3 +65,13 @@ def draw_poisson(s: Array, i: int, mean: float) -> float:
     while product > limit:
         count, product = count + 1.0, product * draw_uniform(s, i)
     return count
+
+
+@kernel
+def draw_hypergeometric(s: Array, i: int, good: float, bad: float, draws: float) -> float:
+    """How many good ones are among `draws` taken without replacement, one after another."""
+    total, left = good + bad, max(good, draws)  # The law is symmetric in the two.
+    for _ in range(int(min(good, draws))):
+        left -= draw_uniform(s, i) * total < left
+        total -= 1.0
+    return max(good, draws) - left

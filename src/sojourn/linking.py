@@ -1,4 +1,4 @@
-"""Compile a sampler with a target, so that each is written once and their calls cost nothing.
+"""Compile functions together, such as a sampler and a target, so that their calls cost nothing.
 
 numba cannot cache a kernel that is passed a function. So every function is copied with the others
 among its globals, and the copy is named by the hash of all their source, which names its cache.
@@ -35,8 +35,11 @@ def _source(function: Any) -> object:
     return content and [function.__qualname__, content]
 
 
-def link(functions: Functions, entry: str) -> Callable[..., Any]:
-    """A function's `mode` may ask that the whole be "uncached", or be left as "python"."""
+def link(functions: Functions, entry: str, c_signature: object = None) -> Any:
+    """A function's `mode` may ask that the whole be "uncached", or be left as "python".
+
+    With a `c_signature` the result has an `address`, by which a cached kernel can call it.
+    """
     import numba
 
     sources = {name: _source(function) for name, function in functions.items()}
@@ -50,7 +53,7 @@ def link(functions: Functions, entry: str) -> Callable[..., Any]:
             scopes[role] = dict(function.__globals__)
             copies[role] = FunctionType(function.__code__, scopes[role], role)
             copies[role].__qualname__ = f"{role}_{name}"
-            if "python" not in modes:
+            if "python" not in modes and not (c_signature and role == entry):
                 # With nothing allocated, numba need not count references to every array passed.
                 options = (
                     {"cache": cached, "nogil": True} if role == entry else {"forceinline": True}
@@ -58,5 +61,9 @@ def link(functions: Functions, entry: str) -> Callable[..., Any]:
                 copies[role] = numba.njit(error_model="numpy", _nrt=False, **options)(copies[role])
         for scope in scopes.values():
             scope.update(copies)
+        if c_signature:
+            copies[entry] = numba.cfunc(c_signature, cache=cached, error_model="numpy")(
+                copies[entry]
+            )
         _linked[key] = copies[entry]
     return _linked[key]

@@ -1,0 +1,8 @@
+# @package _global_
+# A walk of `steps` steps in a unit of time, shrunk so that it tends to Brownian motion.
+model:
+  kind: scaled_walk
+  steps: 100
+ask:
+  below_1: P(X(1) <= 1)
+  passes_1: P(max(X, until=1) >= 1)

@@ -1,0 +1,136 @@
+"""A chain in discrete time, seen on a finer clock and in other units."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+from sojourn.errors import Unsupported
+from sojourn.language.algebra import coefficients
+from sojourn.language.operators import COMPARISONS, apply, rewrite, substitute
+from sojourn.language.tree import (
+    ZERO,
+    Apply,
+    At,
+    Expr,
+    Extreme,
+    Hit,
+    LastJump,
+    NextJump,
+    Number,
+    T,
+    Total,
+    X,
+    unknowns,
+)
+from sojourn.models.model import Model, Recast
+
+
+def _snapped(x: float) -> float:
+    """A whole number that rounding has moved, put back."""
+    near = math.isfinite(x) and math.isclose(x, round(x), rel_tol=1e-13, abs_tol=1e-12)
+    return float(round(x)) if near else x
+
+
+@dataclass(frozen=True)
+class Slotted(Recast):
+    """The chain takes `per_unit` steps in a unit of time, and X is its state over `divisor`."""
+
+    model: Model
+    per_unit: float
+    divisor: float = 1.0
+
+    @cached_property
+    def value(self) -> Expr:  # type: ignore[override]
+        return self._scaled(X)
+
+    def _scaled(self, x: Expr) -> Expr:
+        return x if self.divisor == 1 else apply("/", x, self.divisor)
+
+    def tick(self, time: float) -> float:
+        return math.floor(_snapped(time * self.per_unit)) if time < math.inf else time
+
+    def translated(self, f: Expr) -> Expr:
+        return rewrite(rewrite(f, self._variable), _in_whole_numbers)
+
+    def _of_state(self, f: Expr) -> Expr:
+        if T in unknowns(f):
+            raise Unsupported("on a grid the summand of total() cannot use t")
+        return substitute(f, {X: self.value})
+
+    def _spare(self, time: Expr) -> float:
+        """How far a fixed time is into its slot."""
+        if not isinstance(time, Number) or time.value == math.inf:
+            return 0.0
+        return (_snapped(time.value * self.per_unit) - self.tick(time.value)) / self.per_unit
+
+    def _steps(self, time: Expr, whole: bool = False) -> Expr:
+        """The number of the slot that `time` is in. It may have to be a `whole` number of slots."""
+        match time:
+            case Number(value) if not (whole and self._spare(time)):
+                return Number(self.tick(value))
+            case Hit(condition, since):
+                return Hit(self._of_state(condition), self._steps(since, whole=True))
+            case NextJump(start):
+                return NextJump(self._steps(start))
+            case Apply(op, args):
+                return apply(op, *(self._steps(arg, whole or op == "+") for arg in args))
+        raise Unsupported(f"with a hitting time, times must be multiples of 1/{self.per_unit:g}")
+
+    def _variable(self, node: Expr) -> Expr | None:
+        match node:
+            case At(f, time):
+                return substitute(f, {X: self._scaled(At(X, self._steps(time)))})
+            case Hit(condition, Number() as since) if self._spare(since):
+                steps = Hit(self._of_state(condition), self._steps(since))
+                return apply("max", apply("/", steps, self.per_unit), since)
+            case Hit() | NextJump():
+                return apply("/", self._steps(node), self.per_unit)
+            case LastJump(time):
+                return apply("/", LastJump(self._steps(time)), self.per_unit)
+            case Extreme(op, f, since, until):
+                times = self._steps(since), self._steps(until)
+                return (
+                    self._scaled(Extreme(op, X, *times))
+                    if f == X
+                    else Extreme(op, self._of_state(f), *times)
+                )
+            case Total(f, since, until):
+                fixed, g = (
+                    isinstance(since, Number) and isinstance(until, Number),
+                    self._of_state(f),
+                )
+                first, last = self._steps(since, not fixed), self._steps(until, not fixed)
+                ends = (
+                    apply("*", self._spare(until), At(g, last)),
+                    apply("*", -self._spare(since), At(g, first)),
+                )
+                whole = apply("/", Total(g, first, last), self.per_unit)
+                return apply("+", whole, *ends) if set(ends) != {ZERO} else whole
+        return None
+
+
+def _in_whole_numbers(node: Expr) -> Expr | None:
+    """Sums and comparisons of counts, done before they are scaled: 0.8 - 0.6 is more than 0.2."""
+    if not isinstance(node, Apply) or node.op not in ("+", "-", *COMPARISONS):
+        return None
+    compared = node.op in COMPARISONS
+    free = unknowns(node)
+    line = coefficients(Apply("-", node.args) if compared else node, free)
+    if not line or max(map(sum, line)) != 1 or any(isinstance(each, Total) for each in free):
+        return None
+    level = line.pop((0,) * len(free), 0.0)
+    divisor = _snapped(1 / min(map(abs, line.values())))
+    free = [rewrite(each, _in_whole_numbers) for each in free]
+    counts = {free[powers.index(1)]: _snapped(c * divisor) for powers, c in line.items()}
+    if any(c % 1 for c in counts.values()):
+        return None
+
+    def side(sign: int, constant: float = 0.0) -> Expr:
+        terms = [
+            x if c == sign else apply("*", sign * c, x) for x, c in counts.items() if sign * c > 0
+        ]
+        terms += [Number(constant)] * (constant != 0 or not terms)
+        return terms[0] if len(terms) == 1 else apply("+", *terms)
+
+    left, right = side(1), side(-1, _snapped(-level * divisor))
+    return apply(node.op, left, right) if compared else apply("/", apply("-", left, right), divisor)

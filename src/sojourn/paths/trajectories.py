@@ -1,0 +1,78 @@
+"""Whole paths, kept as columns: at given times, or at every jump."""
+
+import math
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from sojourn.arrays import Array, kernel
+from sojourn.errors import Unsupported
+from sojourn.language.tree import Expr
+from sojourn.models.model import Model, Watched
+from sojourn.paths.walker import View, Walker
+from sojourn.streams.sfc64 import Streams
+
+MAX_ROWS = 10**8
+
+
+@kernel
+def _read_at(t: Array, values: Array, times: Array, ids: Array, out: Array) -> None:
+    """Fill in the times that this tile covers."""
+    for i in range(len(ids)):
+        row, own = 0, min(i, t.shape[1] - 1)
+        for k in range(
+            np.searchsorted(times, t[0, own]), np.searchsorted(times, t[-1, own], side="right")
+        ):
+            while row + 1 < len(t) and t[row + 1, own] <= times[k]:
+                row += 1
+            out[ids[i], k] = values[row, i]
+
+
+def _tiles(model: Model, streams: Streams, watched: Watched) -> Iterator[tuple[View, Array]]:
+    """Each tile up to the last time of the grid, with the paths that it is of."""
+    until, discrete = watched.grid[-1], model.signature.clock == "discrete"
+    walker = Walker(model, streams, model.begin(streams), watched)
+    while len(walker.ids):
+        view = walker.advance(max(until, 1) if discrete else math.inf)
+        yield view, walker.ids
+        going = view.now < until
+        for k in np.flatnonzero(going & walker.spent(MAX_ROWS))[:1]:
+            raise Unsupported(
+                f"a path can go no further than t = {view.now[k]:g}, as it grows too large or "
+                "its rate has no bound; give an earlier time"
+            )
+        if not going.all():
+            walker.keep(np.flatnonzero(going))
+
+
+def at_times(model: Model, streams: Streams, times: Array, out: Mapping[Expr, Array]) -> None:
+    """Each array of `out` gets a row for each path, and a column for each time."""
+    for view, ids in _tiles(model, streams, Watched((), tuple(out), 0, tuple(times.tolist()))):
+        for f, values in out.items():
+            _read_at(
+                np.ascontiguousarray(view.t),
+                np.ascontiguousarray(view.read(f), float),
+                times,
+                ids,
+                values,
+            )
+
+
+def at_jumps(model: Model, streams: Streams, until: float, reads: list[Expr], limit: int) -> Array:
+    """The path, the time and each of `reads`: at the start, at each change, and at `until`."""
+    parts, first = [], True
+    for view, ids in _tiles(model, streams, Watched((), tuple(reads), 0, (until,))):
+        t = np.broadcast_to(view.t, view.shape)
+        table = np.array([np.broadcast_to(ids, view.shape), t, *map(view.read, reads)], float)
+        changed = np.vstack(
+            [np.full(len(ids), first), (table[2:, 1:] != table[2:, :-1]).any(axis=0)]
+        )
+        ended = np.flatnonzero(view.now >= until)
+        last = table[:, (t <= until).sum(axis=0)[ended] - 1, ended]
+        last[1] = until
+        parts += [table[:, changed & (t < until)], last]
+        first, limit = False, limit - parts[-2].shape[1]
+        if limit < 0:
+            raise Unsupported(f"the paths have over {MAX_ROWS:,} jumps; read them with step=")
+    rows = np.hstack(parts)
+    return np.asarray(rows[:, np.argsort(rows[0], kind="stable")])
