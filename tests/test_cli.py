@@ -102,7 +102,8 @@ def test_a_faulty_file_is_refused_by_name(sojourn, write, text, message):
 
 def test_list_has_a_line_for_each_option(sojourn):
     lines = sojourn("list").out.splitlines()
-    assert len(lines) == len([*(ROOT / "conf").glob("*/*.yaml")])
+    options = {f"{path.parent.name}={path.stem}" for path in (ROOT / "conf").glob("*/*.yaml")}
+    assert options <= {line.split()[0] for line in lines}
     assert all(len(line.split()) > 2 and len(line) <= 100 for line in lines)
 
 

@@ -197,3 +197,9 @@ def test_eigenvalues_are_right_or_left_out():
     description = sj.describe(stiff)
     assert description.eigenvalues is None and "rounding" in description.notes["eigenvalues"]
     assert description.spectral_gap == close(1.5e-10)
+
+
+def test_a_hit_that_hardly_ever_fails_still_has_no_mean():
+    chain = sj.FiniteChain(matrix=[[0.5, "rest", 1e-9], [0, 1, 0], [0, 0, 1]], start=0)
+    assert sj.estimate(chain, "E(hit(X == 1))").estimate is None
+    assert sj.estimate(chain, "E(hit(X == 1) | hit(X == 1) < inf)").stderr > 0

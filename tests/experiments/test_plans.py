@@ -53,7 +53,7 @@ def test_sweep_functions_are_exact(sweep, values):
 
 
 def test_a_glob_picks_options():
-    assert swept("model", "model=glob(br*)") == ["branching", "brownian"]
+    assert swept("model", "model=glob(br*)") == ["branching", "brownian", "brownian_bridge"]
 
 
 def test_the_command_line_beats_the_file(weather):

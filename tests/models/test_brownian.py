@@ -48,3 +48,56 @@ def test_joint_extremes_and_integrals(question, truth):
 def test_a_passage_time_without_drift_has_no_mean():
     assert exact(STANDARD, "E(hit(X == 1))") == math.inf
     assert sj.estimate(STANDARD, "E(hit(X == 1))", sj.MonteCarlo(paths=1000)).estimate is None
+
+
+PRICE = sj.GeometricBrownian(drift=0.045, sigma=0.3, start=100)  # Its logarithm has no drift.
+BRIDGE = sj.Brownian(sigma=0.5, through={1: 5, 3: 2})
+
+
+@pytest.mark.parametrize(
+    ("model", "question", "truth"),
+    [
+        (STANDARD, "P(max(X, until=1) > 1 and X(1) < 0)", stats.norm.sf(2)),
+        (STANDARD, "P(max(X, until=1) > 1 | X(1) == 0)", math.exp(-2)),
+        (STANDARD, "P(max(X, until=1) < 1 and min(X, until=1) > -1)", 0.3707774297995239),
+        (STANDARD, "E(total(X > 0, until=3))", 1.5),
+        (BRIDGE, "E(X(1.9))", 3.65),
+        (BRIDGE, "Var(X(1.9))", 0.12375),
+        (BRIDGE, "P(X(1) == 5 and X(3) == 2)", 1),
+        (DRIFTING, "E(X(0.2))", 0.3),
+        (DRIFTING, "Cov(X(1), X(3.5))", 4),
+        (DRIFTING, "Var(X(3.5))", 14),
+        (PRICE, "E(X(2))", 100 * math.exp(0.09)),
+        (PRICE, "P(X(2) / X(1) > 1.1)", stats.norm.sf(math.log(1.1) / 0.3)),
+        (PRICE, "P(X(hit(X in {90, 120})) == 120)", math.log(10 / 9) / math.log(4 / 3)),
+        (PRICE, "P(min(X, until=1) < 80)", 2 * stats.norm.cdf(math.log(0.8) / 0.3)),
+        (PRICE, "quantile(X(1) | X(2) == 144, 0.5)", 120),
+        (sj.ScaledWalk(steps=100), "P(X(2) - X(1) <= 0.2)", stats.binom.cdf(51, 100, 0.5)),
+        (sj.ScaledWalk(steps=25), "E(hit(abs(X) >= 1))", 1),
+        (sj.ScaledWalk(steps=50, drift=1, sigma=2), "E(X(3))", 3),
+    ],
+)
+def test_bridges_prices_and_walks(model, question, truth):
+    assert_both(model, question, truth)
+
+
+def test_a_path_that_runs_on_past_its_exit_keeps_its_exit():
+    model = sj.GeometricBrownian(drift=0.05, sigma=0.3, start=100)
+    law = sj.estimate(model, "law(X(hit(X in {90, 120})))").estimate
+    assert list(law.index) == ["90", "120"]
+
+
+def test_the_walk_converges():
+    rows = sj.run(
+        "model=scaled_walk", "model.steps=16,256,4096", "estimator=exact", ask="P(X(1) <= 1)"
+    )
+    gaps = (rows.estimate - stats.norm.cdf(1)).to_numpy()
+    assert gaps[1:] / gaps[:-1] == pytest.approx(1 / 4, rel=0.1)
+
+
+@pytest.mark.parametrize(("drift", "note"), [(0, "it is infinite"), (-0.2, "infinite variance")])
+def test_the_peak_of_a_falling_price_has_a_heavy_tail(drift, note):
+    result = sj.estimate(
+        sj.GeometricBrownian(drift=drift), "E(max(X, until=inf))", sj.MonteCarlo(paths=1000)
+    )
+    assert result.high is None and note in result.note

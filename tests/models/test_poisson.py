@@ -31,26 +31,81 @@ def test_far_tails_keep_their_digits():
     assert exact(sj.Poisson(rate=1), "P(X(1) > 60)") == close(stats.poisson.sf(60, 1))
 
 
+MERGED = sj.Poisson(rate={"a": 2, "b": 3})
+
+
 @pytest.mark.parametrize(
-    ("rate", "question", "truth"),
+    ("model", "question", "truth"),
     [
-        ("2*t", "E(X(3))", 9),
-        ("2*t", "E(hit(X >= 1))", math.sqrt(math.pi) / 2),
-        ("exp(-t)", "P(hit(X >= 1) == inf)", math.exp(-1)),
-        ("0.05 if t < 2 else 20 if t < 3 else 0", "Var(X(4))", 20.1),
-        ("0.05 if t < 2 else 20 if t < 3 else 0", "P(hit(X >= 1) < 2)", -math.expm1(-0.1)),
-        ("5e4 * exp(-((t - 617.3) / 1e-4)^2)", "E(X(1000))", 5 * math.sqrt(math.pi)),
+        (MERGED, "E(a(hit(b >= 1)))", 2 / 3),
+        (MERGED, "P(a(1) == 2 | X(1) == 5)", stats.binom.pmf(2, 5, 0.4)),
+        (MERGED, "P(a(2) > b(2))", stats.skellam.sf(0, 4, 6)),
+        (MERGED, "P(hit(a >= 2) < hit(X >= 4))", stats.binom.sf(1, 3, 0.4)),
+        (
+            sj.Poisson(rate={"a": 1, "b": 2, "c": 3}),
+            "P(hit(a > 0) < hit(b > 0) < hit(c > 0))",
+            1 / 15,
+        ),
+        (sj.Poisson(rate=1, split=6), "E(X(hit(fewest >= 1)))", 14.7),
+        (sj.Poisson(rate=1, split=[0.5, 0.5]), "P(most(2) <= 1)", 4 * math.exp(-2)),
+        (sj.Poisson(rate=4, split={"kept": 0.25}), "Corr(kept(1), X(1))", 0.5),
+        (sj.Poisson(rate=1), "E(last_jump(4) | X(4) == 3)", 3),
+        (sj.Poisson(rate=1), "P(next_jump(40) - last_jump(40) > 2)", 3 * math.exp(-2)),
+        (sj.Poisson(rate=2, method="bernoulli", slots=10), "P(hit(X >= 2) <= 0.3)", 0.104),
+        (sj.Poisson(rate=2, method="bernoulli", slots=10), "E(total(X, until=0.25))", 0.04),
+        (sj.NHPP(rate="t/3"), "E(hit(X >= 1) | X(3) == 1)", 2),
+        (sj.NHPP(rate="2*t", split={"a": 0.25}), "Var(a(2))", 1),
     ],
 )
-def test_varying_rate(rate, question, truth):
-    assert_both(sj.NHPP(rate=rate), question, truth, rel=1e-8)
+def test_types_and_times(model, question, truth):
+    assert_both(model, question, truth)
 
 
-def test_a_negative_rate_is_an_error():
-    with pytest.raises(sj.InputError, match="cannot be negative"):
-        sj.estimate(sj.NHPP(rate="sin(t)"), "E(X(10))")
+def test_tails_of_types_keep_their_digits():
+    assert exact(MERGED, "P(hit(a >= 260) < hit(b >= 1))") == close(0.4**260)
+    assert exact(MERGED, "P(a(0.5) >= 70 and b(1) == 0)") == close(
+        stats.poisson.sf(69, 1) * math.exp(-3)
+    )
 
 
-def test_thinning_declines_a_rate_that_has_no_bound():
-    with pytest.raises(sj.Unsupported, match="bounded rate"):
-        sj.estimate(sj.NHPP(rate="t^-0.5"), "E(X(1))")
+def test_a_sweep_shows_the_grid_converging():
+    rows = sj.run(
+        "model=poisson",
+        "model.method=gaps,uniform,bernoulli",
+        "model.slots=10,100,1000",
+        ask="P(X(1) == 3)",
+    )
+    assert list(rows.verdict) == ["pass"] * 5
+    gaps = abs(rows[rows["model.method"] == "bernoulli"].exact - stats.poisson.pmf(3, 2))
+    assert (gaps.to_numpy()[1:] < gaps.to_numpy()[:-1] / 8).all()
+
+
+@pytest.mark.parametrize(
+    ("model", "question", "note"),
+    [
+        (sj.Poisson(rate=1), "E(1 / hit(X >= 1))", "it is infinite"),
+        (sj.Poisson(rate=1), "E(1 / hit(X >= 2))", "infinite variance"),
+        (sj.Poisson(rate=1), "E(exp(0.7 * hit(X >= 1)))", "infinite variance"),
+        (sj.NHPP(rate="30 * exp(-t)"), "E(hit(X >= 1))", "it is infinite"),
+        (sj.NHPP(rate="1.5 / (1 + t)"), "E(hit(X >= 1))", "infinite variance"),
+    ],
+)
+def test_an_infinite_moment_gets_no_interval(model, question, note):
+    result = sj.estimate(model, question, sj.MonteCarlo(paths=2000))
+    assert result.high is None and note in result.note
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"rate": -1}, "cannot be negative"),
+        ({"rate": [1, 2]}, "name the types"),
+        ({"rate": 1, "split": {"a": 0.7, "b": 0.7}}, "at most 1, not 1.4"),
+        ({"rate": {"a": 1}, "split": {"b": {"c": 1}}}, "has no type b"),
+        ({"rate": 5, "method": "bernoulli", "slots": 2}, "at least the rate of 5"),
+        ({"rate": 1, "slots": 10}, "model.method=bernoulli"),
+    ],
+)
+def test_refusals(keys, message):
+    with pytest.raises(sj.InputError, match=message):
+        sj.Poisson(**keys)

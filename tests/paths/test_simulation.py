@@ -2,7 +2,7 @@ import math
 
 import numpy as np
 import pytest
-from support import assert_near
+from support import assert_both, assert_near
 
 import sojourn as sj
 
@@ -57,3 +57,12 @@ def test_a_rare_transition_keeps_its_probability():
     model = sj.FiniteChain(matrix=np.array([[1 - 1e-5, 1e-5], [0, 1]]), start=0)
     result = sj.estimate(model, "P(X(1000) == 1)", sj.MonteCarlo(paths=50_000))
     assert_near(result, 1 - (1 - 1e-5) ** 1000)
+
+
+@pytest.mark.parametrize("time", ["discrete", "continuous"])
+def test_the_last_jump_of_a_chain(time):
+    chain = sj.FiniteChain(edges=[[0, 1, 1], [1, 0, 1], [0, 0, 3], [1, 1, 3]], time=time, start=0)
+    still = 0.75**3 if time == "discrete" else math.exp(-3)
+    assert_both(chain, "P(last_jump(10) <= 7)", still)
+    age = 3 * (1 - 0.75**10) if time == "discrete" else -math.expm1(-10)
+    assert_both(chain, "E(10 - last_jump(10))", age)

@@ -1,20 +1,20 @@
 """A chain run until it leaks out, solved by whichever method its structure allows."""
 
-from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.chains.elimination import DenseFactors, SparseFactors
-from sojourn.chains.ordering import fill_reducing
+from sojourn.chains.elimination import DenseFactors
+from sojourn.chains.fronts import SparseFactors
+from sojourn.chains.ordering import Ordering, fill_reducing
 from sojourn.errors import Unsupported
 from sojourn.wide import Wide
 
-# In updates of a sparse factor, which take a few nanoseconds each.
-QUICK, AFFORDABLE = 6e8, 6e9
-MAX_DENSE = 8000
+# In updates of an entry, which take a fifth of a nanosecond; or ten times that in wide arithmetic.
+QUICK, AFFORDABLE, AFFORDABLE_WIDE = 4e9, 1.5e11, 1.2e10
+MAX_DENSE, MAX_WIDE = 8000, 60_000_000  # States; and entries of the factors.
 PRECISE, USABLE = 1e-12, 1e-6
 
 
@@ -33,15 +33,30 @@ class System:
 
     def _factors(self, budget: float) -> SparseFactors | DenseFactors | None:
         n = len(self.leak)
-        dense = n**3 / 200 + 3 * n**2 + 1e6 if n <= MAX_DENSE else np.inf
-        if dense < budget:
-            crowded = self.moves.nnz**2 / (8 * n) > dense
+        dense = n**3 / 20 + 30 * n**2 + 1e7 if n <= MAX_DENSE else np.inf
+        if dense < 2 * budget:
+            crowded = self.moves.nnz**2 / n > dense
             if not crowded and (ordering := fill_reducing(self.moves, dense)):
-                return SparseFactors(self.moves, self.leak, ordering)
-            with suppress(OverflowError):
-                return DenseFactors(self.moves, self.leak)
+                return self._sparse(ordering)
+            if self._is_sound(factors := DenseFactors(self.moves, self.leak)):
+                return factors
         ordering = fill_reducing(self.moves, budget)
-        return ordering and SparseFactors(self.moves, self.leak, ordering)
+        return ordering and self._sparse(ordering)
+
+    def _sparse(self, ordering: Ordering) -> SparseFactors | None:
+        factors = SparseFactors(self.moves, self.leak, ordering, wide=False)
+        if factors.intact:
+            return factors
+        if ordering.work <= AFFORDABLE_WIDE and ordering.entries <= MAX_WIDE:
+            del factors
+            return SparseFactors(self.moves, self.leak, ordering, wide=True)
+        return factors if self._is_sound(factors) else None
+
+    @np.errstate(all="ignore")
+    def _is_sound(self, factors: SparseFactors | DenseFactors) -> bool:
+        """What underflowed is magnified by at most the number of jumps before the chain leaks."""
+        exits = self.leak + self.moves.sum(axis=1)
+        return bool(factors.solve(Wide.of(exits), left=False).floats().max() < 1e100)
 
     @cached_property
     def _quick(self) -> SparseFactors | DenseFactors | None:

@@ -20,7 +20,9 @@ Integrand = Callable[[Array], Array]
 
 
 def _nodes(low: Array, high: Array) -> Array:
-    return np.asarray(low[..., None] + (high - low)[..., None] * (_NODES + 1) / 2)
+    """None rounds to an end of its cell, where the integrand may jump."""
+    nodes = low[..., None] + (high - low)[..., None] * (_NODES + 1) / 2
+    return np.clip(nodes, np.nextafter(low, high)[..., None], np.nextafter(high, low)[..., None])
 
 
 @np.errstate(invalid="ignore", over="ignore")
@@ -52,7 +54,7 @@ def refine(
         good &= unseen <= noise
         tiny = high - low <= np.maximum(4 * np.spacing(np.abs(high)), 1e-100 * np.diff(edges).min())
         # Floats cannot place a jump more finely, and nor could whoever wrote where it is.
-        good |= tiny & (size <= 1e4 * noise if hidden is None else size + unseen <= 1e7 * noise)
+        good |= tiny & (size <= (1e4 if hidden is None else 1e7) * noise) & (unseen < math.inf)
         ends += [low[good], middle[good]]
         integrals += [left[good], right[good]]
         settled += size[good].sum()

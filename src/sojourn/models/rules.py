@@ -100,6 +100,7 @@ class Rules(Solvable):
             return Index(states[np.lexsort(states.T[::-1])])
         widest = int(np.argmax(np.ptp(states, axis=0)))
         excess = f"{limit:,} states" if len(states) > limit else f"{MAX_MOVES:,} transitions"
+        excess = "2^53 in one variable" if np.abs(states).max() > 1e12 else excess
         name, values = [*self._start][widest], states[:, widest]
         return Unsupported(
             f"it has over {excess}, in which {name} runs from {values.min():,.0f} to "
