@@ -1,6 +1,8 @@
 """Declarative, reproducible experiments on stochastic processes."""
 
+import re
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from sojourn.errors import InputError, Stopped, Unsupported
@@ -70,9 +72,14 @@ def __getattr__(name: str) -> Any:
     for home, names in _HOMES.items():
         if name in names:
             return getattr(import_module(f"sojourn.{home}"), name)
-    if name[:1].isupper() and name in (classes := _classes()):
-        globals().update(classes)
-        return classes[name]
+    if name[:1].isupper():
+        # A class is nearly always in the file of its own name, and then the others can wait.
+        file = re.sub("(?<=[a-z])(?=[A-Z])", "_", name).lower()
+        homes = (f"sojourn.{package}.{file}" for package in ("models", "estimators", "samplers"))
+        found = next((vars(import_module(home)) for home in homes if find_spec(home)), {})
+        if kind := found.get(name) if hasattr(found.get(name), "kind") else _classes().get(name):
+            globals()[name] = kind
+            return kind
     raise AttributeError(f"module 'sojourn' has no attribute {name!r}")
 
 

@@ -14,7 +14,7 @@ _SHARED = [Path(__file__).with_name("wide.py"), *sorted(Path(__file__).parent.gl
 SHARED_DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SHARED)).hexdigest()
 
 
-def kernel(function: _Function) -> _Function:
+def kernel(function: _Function, **options: Any) -> _Function:
     """Compile `function` and cache it on disk. It may call its own file, `streams` and `wide`.
 
     `fastmath` stays off, since it makes results differ between processors.
@@ -24,11 +24,20 @@ def kernel(function: _Function) -> _Function:
     # numba notices edits to a kernel's own file but not to its callees. It names the cache
     # file after the function, so a digest in the name retires code built on older ones.
     function.__qualname__ += f"_{SHARED_DIGEST[:8]}"
-    return cast(_Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    compile_ = numba.njit(cache=True, nogil=True, error_model="numpy", **options)
+    return cast(_Function, compile_(function))
+
+
+def lean(function: _Function) -> _Function:
+    """A kernel that makes no arrays but `local` ones, so that numba counts no references.
+
+    Each count is an atomic instruction, which can cost more than a step does.
+    """
+    return kernel(function, _nrt=False)
 
 
 def inline(function: _Function) -> _Function:
     """Compile a small helper into the kernels that call it, so that their loops vectorise."""
     import numba
 
-    return cast(_Function, numba.njit(error_model="numpy", forceinline=True)(function))
+    return cast(_Function, numba.njit(error_model="numpy", forceinline=True, _nrt=False)(function))

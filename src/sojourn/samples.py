@@ -35,6 +35,7 @@ def sample(
     times: Iterable[float] | None = None,
     within: str | Iterable[Any] | None = None,
     sampler: Sampler | None = None,
+    wide: bool = False,
 ) -> "pd.DataFrame":
     """Draw `paths` paths up to the time `until`: a row for each `path` and time `t`, with a column
     for each observable.
@@ -42,6 +43,8 @@ def sample(
     There is a row for each step or jump, and one at `until`; for a diffusion, 1,000 equal steps.
     `step` or `times` says when to read the paths instead. A point pattern is drawn `within` a
     region, such as "ball(0, 2)" or [[0, 5], [0, 3]], and has a row for each point.
+
+    A `wide` table has a row for each time and a column for each path, and so a third of the size.
     """
     import pandas as pd
 
@@ -66,7 +69,19 @@ def sample(
         ]
         return pd.concat(frames, ignore_index=True)
     grid, end = _grid(process, until, step, times, paths)
-    return pd.DataFrame(_typed(process, _paths(process, blocks, paths, grid, end)), copy=False)
+    if wide and grid is None:
+        raise InputError("wide=True: the paths jump at different times, so give step= or times=")
+    columns = _paths(process, blocks, paths, grid, end)
+    if grid is not None and not wide:
+        places = {"path": np.repeat(np.arange(paths), len(grid)), "t": np.tile(grid, paths)}
+        columns = places | {name: x.T.ravel() for name, x in columns.items()}
+    if not wide:
+        return pd.DataFrame(_typed(process, columns), copy=False)
+    if (labels := process.signature.labels) and "X" in columns:
+        columns["X"] = np.array(labels, object)[columns["X"].astype(int)]
+    axes = pd.Index(grid, name="t"), pd.RangeIndex(paths, name="path")
+    tables = {name: pd.DataFrame(x, *axes, copy=False) for name, x in columns.items()}
+    return pd.concat(tables, axis=1) if len(tables) > 1 else tables.popitem()[1]
 
 
 def _grid(
@@ -135,12 +150,13 @@ def _paths(
         path, t, *columns = np.hstack(parts)
         t = np.where(t == tick(end), end, t / per_unit)
         return {"path": path.astype(int), "t": t, **dict(zip(reads, columns, strict=True))}
-    out = {f: np.empty((paths, len(grid))) for f in reads.values()}
+    out = {f: np.empty((len(grid), paths)) for f in reads.values()}
     ticks = np.array([*map(tick, grid)], float) if recast else grid
     for first, streams in blocks:
-        at_times(model, streams, ticks, {f: rows[first : first + BLOCK] for f, rows in out.items()})
-    values = {name: out[f].ravel() for name, f in reads.items()}
-    return {"path": np.repeat(np.arange(paths), len(grid)), "t": np.tile(grid, paths), **values}
+        at_times(
+            model, streams, ticks, {f: rows[:, first : first + BLOCK] for f, rows in out.items()}
+        )
+    return {name: out[f] for name, f in reads.items()}
 
 
 def _typed(model: Model, columns: dict[str, Any]) -> dict[str, Any]:

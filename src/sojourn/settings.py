@@ -126,6 +126,14 @@ class Settings(BaseModel):
         except ValidationError as error:
             raise InputError(self._explain(error, values)) from None
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        """What is private goes straight on the instance, where it is found a hundred times
+        sooner."""
+        if name in self.__private_attributes__:
+            self.__dict__[name] = value
+        else:
+            super().__setattr__(name, value)
+
     @classmethod
     def _explain(cls, error: ValidationError, values: Mapping[str, object]) -> str:
         # A misspelt key is also a missing one, and the spelling is the thing to report.

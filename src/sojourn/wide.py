@@ -57,15 +57,35 @@ def _widen(x: Array, out: Array) -> None:
 
 
 @kernel
-def _combine(op: int, a: Array, b: Array) -> None:
-    for i in range(len(a)):
-        a[i] = plus(a[i], b[i]) if op == 0 else times(a[i], b[i]) if op == 1 else over(a[i], b[i])
+def _combine(op: int, left: Array, right: Array, out: Array) -> None:
+    """Either side may be one number."""
+    for i in range(len(out)):
+        a, b = left[i if len(left) > 1 else 0], right[i if len(right) > 1 else 0]
+        out[i] = plus(a, b) if op == 0 else times(a, b) if op == 1 else over(a, b)
 
 
 @kernel
-def _push(x: Array, rows: Array, columns: Array, entries: Array, out: Array) -> None:
-    for k in range(len(rows)):
-        out[columns[k]] = plus(out[columns[k]], times(x[rows[k]], widen(entries[k])))
+def _push(x: Array, starts: Array, columns: Array, entries: Array, out: Array) -> None:
+    for i in range(len(x)):
+        for k in range(starts[i], starts[i + 1]):
+            out[columns[k]] = plus(out[columns[k]], times(x[i], widen(entries[k])))
+
+
+@kernel
+def _running_ratio(above: Array, below: Array, out: Array) -> None:
+    out[0] = total = widen(1.0)
+    for k in range(len(above)):
+        out[k + 1] = total = over(times(total, widen(above[k])), widen(below[k]))
+
+
+@kernel
+def _rounded(x: Array, exponent: float, out: Array) -> None:
+    """As floats, in units of 2^(512 exponent)."""
+    for i in range(len(x)):
+        m, e = x[i].real, x[i].imag - exponent
+        for _ in range(int(min(abs(e), 4.0))):
+            m *= _UP if e > 0.0 else _DOWN
+        out[i] = m
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +98,7 @@ class Wide:
     def of(cls, x: "Wide | Array | float") -> "Wide":
         if isinstance(x, Wide):
             return x
-        _widen(np.array(x, float).ravel(), (data := np.empty(np.shape(x), complex)).reshape(-1))
+        _widen(np.ravel(np.asarray(x, float)), (data := np.empty(np.shape(x), complex)).reshape(-1))
         return cls(data)
 
     @classmethod
@@ -88,6 +108,12 @@ class Wide:
         exponents = np.round(logs / math.log(_UP))
         possible: Array = logs > -1e15
         return Wide(np.exp(logs - exponents * math.log(_UP)) + 1j * exponents) * possible
+
+    @classmethod
+    def running_ratio(cls, above: Array, below: Array) -> "Wide":
+        """1, and the running products of `above` over `below`."""
+        _running_ratio(above, below, data := np.empty(len(above) + 1, complex))
+        return cls(data)
 
     def shares(self) -> "Wide":
         return self / self.sum()
@@ -109,9 +135,11 @@ class Wide:
         return Wide(data)
 
     def _with(self, op: int, other: "Wide | Array | float") -> "Wide":
-        a, b = (x.copy() for x in np.broadcast_arrays(self.data, Wide.of(other).data))
-        _combine(op, a.reshape(-1), b.reshape(-1))
-        return Wide(a)
+        sides = self.data, Wide.of(other).data
+        out = np.empty(np.broadcast(*sides).shape, complex)
+        a, b = (x if x.size in (1, out.size) else np.full(out.shape, x) for x in sides)
+        _combine(op, a.ravel(), b.ravel(), out.reshape(-1))
+        return Wide(out)
 
     def __add__(self, other: "Wide | Array | float") -> "Wide":
         return self._with(0, other)
@@ -130,9 +158,9 @@ class Wide:
 
     def __matmul__(self, matrix: Any) -> "Wide":
         """This row vector times a sparse matrix."""
-        coo, out = matrix.tocoo(), np.full(matrix.shape[1], NOTHING)
-        rows, columns = coo.row.astype(int), coo.col.astype(int)
-        _push(np.ascontiguousarray(self.data), rows, columns, coo.data.astype(float), out)
+        rows, out = matrix.tocsr(), np.full(matrix.shape[1], NOTHING)
+        starts, columns = rows.indptr.astype(int), rows.indices.astype(int)
+        _push(np.ascontiguousarray(self.data), starts, columns, np.asarray(rows.data, float), out)
         return Wide(out)
 
     def sqrt(self) -> "Wide":
@@ -141,18 +169,17 @@ class Wide:
         return Wide(np.asarray(np.sqrt(self.data.real) + 1j * half)) * factor
 
     def sum(self) -> "Wide":
-        top = complex(1.0, self.data.imag.max(initial=NOTHING.imag))
-        return Wide.of(float((self / Wide(np.array(top))).floats().sum())) * Wide(np.array(top))
+        top = self.data.imag.max(initial=NOTHING.imag)
+        return Wide.of(float(self.floats(top).sum())) * Wide(np.array(complex(1.0, top)))
 
     @property
     def nonzero(self) -> Array:
         return np.asarray(self.data.real != 0)
 
-    @np.errstate(over="ignore")
-    def floats(self) -> Array:
-        """Rounded to 0 or to infinity where they must be."""
-        exponents = 512 * np.clip(self.data.imag, -4, 4).astype(int)
-        return np.asarray(np.ldexp(self.data.real, exponents))
+    def floats(self, exponent: float = 0.0) -> Array:
+        """In units of 2^(512 `exponent`); rounded to 0 or to infinity where they must be."""
+        _rounded(self.data.ravel(), exponent, (out := np.empty(self.data.shape)).reshape(-1))
+        return out
 
     @property
     def fits(self) -> Array:

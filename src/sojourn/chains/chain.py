@@ -9,7 +9,9 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from sojourn.arrays import Array, kernel
-from sojourn.chains.systems import Solved, System
+from sojourn.chains.mixing import settled
+from sojourn.chains.rows import among, as_rows, off_diagonal, rows_of
+from sojourn.chains.systems import MAX_DENSE, Solved, System
 from sojourn.wide import Wide
 
 
@@ -46,14 +48,15 @@ class Chain:
     stay: Array | None
 
     @classmethod
-    def of(cls, matrix: Any, discrete: bool) -> Self:
-        """From a transition matrix, or a matrix of rates whose diagonal is ignored."""
-        matrix = sparse.csr_array(matrix, dtype=float)
-        moves = matrix.copy()
-        moves.data[moves.indices == np.repeat(np.arange(moves.shape[0]), np.diff(moves.indptr))] = 0
-        moves.eliminate_zeros()
-        moves.sum_duplicates()
-        return cls(moves, matrix.diagonal() if discrete else None)
+    def of(cls, matrix: Any, discrete: bool, sums: Array | None = None) -> Self:
+        """From a transition matrix, or a matrix of rates whose diagonal is ignored.
+
+        Each row is divided by its entry of `sums`; one for which that is 0 is made absorbing.
+        """
+        matrix = as_rows(matrix)
+        divisors = np.ones(matrix.shape[0]) if sums is None else sums
+        *moves, stay = off_diagonal(matrix.data, matrix.indices, matrix.indptr, divisors)
+        return cls(rows_of(moves, matrix.shape[1]), stay if discrete else None)
 
     def __len__(self) -> int:
         return int(self.moves.shape[0])
@@ -65,7 +68,7 @@ class Chain:
     @cached_property
     def exits(self) -> Array:
         """The probability or rate of leaving each state."""
-        return np.asarray(self.moves.sum(axis=1))
+        return np.asarray(self.moves @ np.ones(len(self)))
 
     @cached_property
     def matrix(self) -> Any:
@@ -74,25 +77,46 @@ class Chain:
         return sparse.csr_array(self.moves + sparse.diags_array(diagonal))
 
     @cached_property
+    def rungs(self) -> tuple[Array, Array] | None:
+        """The moves up and down, if it goes both ways between neighbours in a line, and no more."""
+        if self.moves.nnz != 2 * len(self) - 2:
+            return None
+        up, down = self.moves.diagonal(1), self.moves.diagonal(-1)
+        return (up, down) if up.all() and down.all() else None
+
+    @property
+    def irreducible(self) -> bool:
+        return not self.classes.any()
+
+    @cached_property
     def classes(self) -> Array:
         """Each state's communicating class. They are numbered in order of their first states."""
-        found = csgraph.connected_components(self.moves, connection="strong")[1]
+        if self.moves.nnz == len(self) * (len(self) - 1) or self.rungs is not None:
+            return np.zeros(len(self), int)
+        count, found = csgraph.connected_components(self.moves, connection="strong")
+        if count == 1:
+            return np.zeros(len(self), int)
         return np.asarray(np.argsort(np.argsort(np.unique(found, return_index=True)[1]))[found])
 
     @cached_property
     def firsts(self) -> Array:
         """The first state of each class."""
-        return np.unique(self.classes, return_index=True)[1]
+        return (
+            np.zeros(1, int) if self.irreducible else np.unique(self.classes, return_index=True)[1]
+        )
 
     @cached_property
     def recurrent(self) -> Array:
         """Whether each state's class is closed."""
+        if self.irreducible:
+            return np.ones(len(self), bool)
         source, target = (self.classes[ends] for ends in self.moves.nonzero())
         return ~np.isin(self.classes, source[source != target])
 
     def closed_classes(self, within: Array) -> list[Array]:
         """The closed classes among the states marked `within`, in order of their first states."""
-        return grouped(np.flatnonzero(self.recurrent & within), self.classes)
+        states = np.flatnonzero(self.recurrent & within)
+        return [states] if self.irreducible and len(states) else grouped(states, self.classes)
 
     @cached_property
     def confined(self) -> "Chain":
@@ -116,7 +140,7 @@ class Chain:
 
     def stopped(self, at: Array) -> "Chain":
         """The chain with the states marked `at` made absorbing."""
-        moves = Chain.of(sparse.diags_array(1.0 - at) @ self.moves, False).moves
+        moves = Chain.of(self.moves, False, 1.0 - at).moves
         return Chain(moves, None if self.stay is None else np.where(at, 1.0, self.stay))
 
     def _first_reached(self, order: Array, backwards: bool = False) -> Array:
@@ -138,9 +162,8 @@ class Chain:
 
     def within(self, states: Array) -> System:
         """The chain run until it leaves `states`, which are indices."""
-        rows, outside = self.moves[states], np.ones(len(self))
-        outside[states] = 0.0
-        return System(rows[:, states], rows @ outside)
+        *moves, leak = among(self.moves.data, self.moves.indices, self.moves.indptr, states)
+        return System(rows_of(moves, len(states)), leak)
 
     def chance_of_ending(self, at: Array) -> Array:
         """From each state, the chance of ending in the closed classes that are marked `at`."""
@@ -157,8 +180,11 @@ class Chain:
     def _likely(self, states: Array) -> Array:
         """A much visited one of `states` in each of their classes."""
         visits, scale = np.ones(len(self)), 1 / np.where(self.exits > 0, self.exits, 1.0)
-        for _ in range(8):
-            visits = visits + (visits * scale) @ self.moves
+        onward = self.moves.T
+        for _ in range(8 if self.moves.nnz < 100 * len(self) else 1):
+            visits = visits + onward @ (visits * scale)
+        if self.irreducible:
+            return np.array([visits.argmax()])
         ranked = states[np.argsort(-visits[states], kind="stable")]
         return np.asarray(ranked[np.unique(self.classes[ranked], return_index=True)[1]])
 
@@ -167,6 +193,10 @@ class Chain:
 
         It is in proportion to the time spent in each state between visits to any one.
         """
+        if self.rungs is not None:
+            return Solved(Wide.running_ratio(*self.rungs).shares())
+        if self.irreducible and len(self) > MAX_DENSE and (found := settled(self.moves)):
+            return found
         inside, pinned = self.recurrent & within, np.zeros(len(self))
         pinned[self._likely(np.flatnonzero(inside))] = 1.0
         others = np.flatnonzero(inside & (pinned == 0))

@@ -9,7 +9,7 @@ coupling.
 from typing import Any
 
 import numpy as np
-from scipy import linalg
+from scipy.linalg import lapack
 
 from sojourn.arrays import Array, kernel
 from sojourn.wide import Wide
@@ -26,37 +26,38 @@ def _factor_block(lu: Array, leak: Array) -> None:
                 lu[i, j] -= share * lu[k, j]
 
 
-def _factor(lu: Array, leak: Array) -> None:
-    """Turn -A into LAPACK's L and U. Off the diagonal all is negative, so every minus adds."""
-    if len(lu) <= 64:
+def _factor(lu: Array, leak: Array, width: int = 256) -> None:
+    """Turn -A into L and U, a panel at a time. Off the diagonal all is negative, so every minus
+    adds. A panel's own factors are inverted, since products run twice as fast as solves."""
+    if len(lu) <= 32:
         _factor_block(block := lu.copy(), leak.copy())
         lu[:] = block
         return
-    h = len(lu) // 2
-    _factor(lu[:h, :h], leak[:h] - lu[:h, h:].sum(axis=1))
-    corner, right = lu[:h, :h].copy(), np.column_stack([lu[:h, h:], leak[:h]])
-    right = linalg.solve_triangular(corner, right, 0, True, unit_diagonal=True, check_finite=False)
-    lu[:h, h:] = right[:, :-1]
-    lu[h:, :h] = linalg.solve_triangular(corner, lu[h:, :h].T, "T", check_finite=False).T
-    through = lu[h:, :h] @ right
-    lu[h:, h:] -= through[:, :-1]
-    _factor(lu[h:, h:], leak[h:] - through[:, -1])
+    leak = leak.copy()
+    for first in range(0, len(lu), width):
+        own, rest = slice(first, first + width), slice(first + width, None)
+        _factor(lu[own, own], leak[own] - lu[own, rest].sum(axis=1), 32)
+        lower, _ = lapack.dtrtri(np.tril(lu[own, own], -1) + np.eye(len(lu[own])), lower=1)
+        upper, _ = lapack.dtrtri(np.triu(lu[own, own]))
+        lu[own, rest], lu[rest, own] = lower @ lu[own, rest], lu[rest, own] @ upper
+        leak[rest] -= lu[rest, own] @ (lower @ leak[own])
+        lu[rest, rest] -= lu[rest, own] @ lu[own, rest]
 
 
 class DenseFactors:
-    """In ordinary floats, by halves, so that nearly all the work is in matrix products."""
+    """In ordinary floats, so that nearly all the work is in matrix products."""
 
     @np.errstate(all="ignore")
     def __init__(self, moves: Any, leak: Array) -> None:
-        self.lu = -moves.toarray()
-        try:
-            _factor(self.lu, leak)
-        except linalg.LinAlgError:  # A pivot underflowed.
-            self.lu[:] = np.nan
+        self.lu = moves.toarray()
+        _factor(np.negative(self.lu, out=self.lu), leak)
 
     def solve(self, b: Wide, left: bool) -> Wide:
-        scale, factors = abs(b).sum(), (self.lu, np.arange(len(self.lu)))
-        if not scale.nonzero:
+        if not (scale := abs(b).sum()).nonzero:
             return b
-        x = linalg.lu_solve(factors, (b / scale).floats().T, int(left), check_finite=False)
-        return Wide.of(x.T) * scale
+        # LAPACK reads the array as its transpose, whose lower triangle is U.
+        x = np.atleast_2d((b / scale).floats()).T
+        for of_u in (left, not left):
+            x, singular = lapack.dtrtrs(self.lu.T, x, of_u, int(not left), int(not of_u))
+            x = x * np.nan if singular else x
+        return Wide.of(x.T.reshape(b.data.shape)) * scale

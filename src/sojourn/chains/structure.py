@@ -30,11 +30,9 @@ def series(values: Wide | Array, labels: Sequence[Any] | Array) -> Any:
 
 def _index(labels: Sequence[Any] | Array) -> Array:
     if isinstance(labels, np.ndarray):
-        return (
-            labels.astype(int)
-            if labels.dtype == float and not (labels % 1).any() and np.abs(labels).max() < 2**53
-            else labels
-        )
+        if labels.dtype == float and np.abs(labels).max(initial=0) < 2**53:
+            return whole if ((whole := labels.astype(int)) == labels).all() else labels
+        return labels
     return np.array(labels, object)
 
 

@@ -156,7 +156,7 @@ class Averages:
             except Unsupported:
                 break
             part = Series(
-                draws, diagnostics.ess(values), diagnostics.rhat(values), series.probability
+                draws, diagnostics.ess(values), diagnostics.Ranks(values).rhat, series.probability
             )
             point = Point.of(self.run.chains * count * length, cost, part.summary())
             # Batch means are worth more than draws, and their own ESS is not that of the draws.
@@ -177,7 +177,7 @@ class Averages:
                 part.size * self.thinned.stride,
                 self.thinned.columns[COST][:, count - 1].sum(),
             )
-            points.append(Point(n, float(cost), x, low, high, ess, diagnostics.rhat(excess)))
+            points.append(Point(n, float(cost), x, low, high, ess, diagnostics.Ranks(excess).rhat))
         return points[::-1]
 
     def answer(self, question: Question) -> Answer:

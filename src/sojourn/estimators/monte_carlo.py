@@ -23,8 +23,9 @@ from sojourn.models.model import Model
 from sojourn.paths.simulation import Draws, check_watchable, simulate
 from sojourn.settings import Float, Int
 from sojourn.statistics.evidence import Summary
-from sojourn.streams.sfc64 import Streams, stream_key
+from sojourn.streams.sfc64 import BLOCK, Streams, stream_key
 
+BATCH, SMALL = 8, 2**21  # Blocks; and the bytes of tiles that each may have.
 Paths = Annotated[Int, Field(ge=1, le=10**12)]
 
 
@@ -87,17 +88,42 @@ class _Paths(Sampling):
     def __init__(self, job: Job, questions: Sequence[Question], paths: int, max_steps: int) -> None:
         super().__init__(job, questions, paths, max_steps)
         self.tallies = [tally_for(job, question) for question in questions]
-        self.going = list(self.tallies)
+        self.going, self.batch = list(self.tallies), 0
+        self._held: tuple[range, Mapping[Expr, Draws] | str] = range(0), ""
 
     def source(self, exprs: Sequence[Expr], streams: Streams) -> Mapping[Expr, Draws]:
-        return simulate(self.job.model, exprs, streams, self.max_steps)
+        draws, size = simulate(self.job.model, exprs, streams, self.max_steps)
+        self.batch = self.batch or (BATCH if size <= SMALL else 1)
+        return draws
+
+    def _drawn(self, streams: Streams) -> Mapping[Expr, Draws] | str:
+        wanted = dict.fromkeys(x for tally in self.going for x in tally.inputs)
+        try:
+            return self.source(list(wanted), streams)
+        except Unsupported as reason:
+            return str(reason)
 
     def draw(self, streams: Streams, first: bool) -> Part:
-        n, wanted = len(streams), dict.fromkeys(x for tally in self.going for x in tally.inputs)
-        try:
-            block = self.source(list(wanted), streams)
-        except Unsupported as reason:
-            return Part(n, n, [str(reason)] * len(self.tallies), halted=True)
+        return self._summed(len(streams), self._drawn(streams), first)
+
+    def later(self, index: int) -> Part:
+        """Blocks of short paths are simulated together, since most of their cost is in setting out.
+
+        The first block settles that, so it is the same in every process.
+        """
+        size = self.batch or 1
+        blocks = range(max(index // size * size, 1), (index // size + 1) * size)
+        if self._held[0] != blocks:
+            self._held = blocks, self._drawn(self.streams(blocks))
+        drawn, n = self._held[1], min(BLOCK, self.paths - index * BLOCK)
+        if isinstance(drawn, str):
+            return self._summed(n, drawn)
+        own = slice(first := (index - blocks.start) * BLOCK, first + n)
+        return self._summed(n, {x: Draws(a[own], b[own], c[own]) for x, (a, b, c) in drawn.items()})
+
+    def _summed(self, n: int, block: Mapping[Expr, Draws] | str, first: bool = False) -> Part:
+        if isinstance(block, str):
+            return Part(n, n, [block] * len(self.tallies), halted=True)
         sums, going = {}, []
         for tally in self.going:
             try:

@@ -29,16 +29,20 @@ class Sampling(Work):
     def fold(self) -> Fold:
         return Fold(-(-self.paths // BLOCK))
 
-    def _streams(self, index: int) -> Streams:
-        return Streams.block(self.job.key, index, min(BLOCK, self.paths - index * BLOCK))
+    def streams(self, blocks: range) -> Streams:
+        size = min(blocks.stop * BLOCK, self.paths) - blocks.start * BLOCK
+        return Streams.block(self.job.key, blocks.start, size)
 
     @cached_property
-    def _first(self) -> Part:
-        return self.draw(self._streams(0), first=True)
+    def first(self) -> Part:
+        return self.draw(self.streams(range(1)), first=True)
 
     def part(self, index: int, pilot: bool = False) -> Part:
-        first = self._first
-        return self.draw(self._streams(index), first=False) if index else first
+        first = self.first
+        return self.later(index) if index else first
+
+    def later(self, index: int) -> Part:
+        return self.draw(self.streams(range(index, index + 1)), first=False)
 
     def answer(self, k: int, part: Part) -> Answer | Unsupported:
         sums = part.sums[k]

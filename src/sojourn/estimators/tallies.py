@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from sojourn.estimators.estimator import UNDEFINED_DRAWS, Answer, Job
 from sojourn.estimators.smooth import Smooth, inputs
 from sojourn.estimators.tails import finite_order
 from sojourn.language.questions import Question
-from sojourn.language.tree import Expr, Number
+from sojourn.language.tree import ONE, Expr, Number
 from sojourn.paths.simulation import Draws
 from sojourn.statistics.counts import Count
 from sojourn.statistics.histograms import Histogram, Window
@@ -28,6 +29,7 @@ from sojourn.statistics.records import Record
 class Tally(ABC):
     def __init__(self, job: Job, question: Question) -> None:
         self.job, self.question, self.statistic = job, question, question.statistics[0]
+        self._own = inputs(self.statistic)
         self.inputs = list(dict.fromkeys(x for each in question.statistics for x in inputs(each)))
 
     @abstractmethod
@@ -36,19 +38,21 @@ class Tally(ABC):
     @abstractmethod
     def answer(self, sums: Any) -> Answer: ...
 
-    @property
+    @cached_property
     def order(self) -> float:
         return min(finite_order(self.job.model, each) for each in self.question.statistics)
 
     def censored(self, block: Mapping[Expr, Draws]) -> Array:
         """Which paths were cut off. Raises if on any other the answer is undefined."""
-        if any(np.isnan(block[x].low).any() for x in self.inputs):
+        if any(np.isnan(block[x].low).any() for x in self.inputs if x is not ONE):
             raise Unsupported(UNDEFINED_DRAWS)
-        return np.asarray(np.any([block[x].censored for x in self.inputs], axis=0))
+        return np.asarray(reduce(np.logical_or, (block[x].censored for x in self.inputs)))
 
     def met(self, block: Mapping[Expr, Draws]) -> Draws:
         """The arguments, a row each, on the paths that met the condition or may yet."""
-        given, *args = (block[x] for x in inputs(self.statistic))
+        given, *args = (block[x] for x in self._own)
+        if self._own[0] is ONE and len(args) == 1:
+            return Draws(args[0].low[None], args[0].high[None], self.censored(block))
         kept = np.flatnonzero(given.high)
         low = np.array([np.where(given.censored, -math.inf, arg.low)[kept] for arg in args])
         high = np.array([np.where(given.censored, math.inf, arg.high)[kept] for arg in args])
@@ -58,7 +62,7 @@ class Tally(ABC):
 class _Probability(Tally):
     def sums(self, block: Mapping[Expr, Draws]) -> Count:
         (low,), _, censored = self.met(block)
-        return Count(int((low == 1).sum()), len(low), int(censored.sum()))
+        return Count(int(np.count_nonzero(low == 1)), len(low), int(np.count_nonzero(censored)))
 
     def answer(self, sums: Count) -> Answer:
         return {None: sums}

@@ -15,9 +15,32 @@ _Node = TypeVar("_Node", bound="Expr")
 
 @dataclass(frozen=True)
 class Expr:
+    """Trees are hashed and searched far more often than they are made, so both are remembered."""
+
+    def __init_subclass__(cls) -> None:
+        cls.__hash__ = vars(cls).get("__hash__") or Expr._remembered_hash  # type: ignore[method-assign, assignment]
+
+    def _remembered_hash(self) -> int:
+        own = self.__dict__
+        if "_hash" not in own:
+            own["_hash"] = hash((type(self), *map(own.get, self.__match_args__)))
+        return own["_hash"]  # type: ignore[no-any-return]
+
+    def __getstate__(self) -> dict[str, object]:
+        """A hash of text holds only within one process."""
+        return {key: x for key, x in vars(self).items() if not key.startswith("_")}
+
     @property
     def children(self) -> tuple["Expr", ...]:
         return tuple(field for field in vars(self).values() if isinstance(field, Expr))
+
+    def distinct(self, stop: type["Expr"] | None = None) -> tuple["Expr", ...]:
+        """Its nodes, each after its children, without looking inside those of the type `stop`."""
+        own, key = self.__dict__, "_nodes" if stop is None else f"_nodes to {stop.__name__}"
+        if key not in own:
+            children = () if stop and isinstance(self, stop) else self.children
+            own[key] = tuple(dict.fromkeys(x for child in children for x in child.distinct(stop)))
+        return *own[key], self
 
     def map(self, change: Callable[["Expr"], "Expr"]) -> Self:
         """A copy with `change` applied to each child."""
@@ -35,10 +58,12 @@ class Number(Expr):
         object.__setattr__(self, "value", float(self.value) + 0.0)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Number) and self.value.hex() == other.value.hex()
+        if not isinstance(other, Number):
+            return False
+        return self.value == other.value or (math.isnan(self.value) and math.isnan(other.value))
 
     def __hash__(self) -> int:
-        return hash(self.value.hex())
+        return hash(self.value) if self.value == self.value else 0
 
 
 @dataclass(frozen=True, repr=False)
@@ -77,7 +102,7 @@ class Apply(Expr):
         return self.args
 
     def map(self, change: Callable[[Expr], Expr]) -> Self:
-        return replace(self, args=tuple(map(change, self.args)))
+        return type(self)(self.op, tuple(map(change, self.args)))
 
 
 ZERO, ONE, INF, UNDEFINED = Number(0), Number(1), Number(math.inf), Number(math.nan)
@@ -173,14 +198,13 @@ def walk(expr: Expr, stop: type[Expr] | tuple[type[Expr], ...] = ()) -> Iterator
 
 def find(kind: type[_Node], *exprs: Expr) -> list[_Node]:
     """The distinct nodes of one type, each after those that it depends on."""
-    nodes = (node for expr in exprs for node in walk(expr) if isinstance(node, kind))
-    return list(dict.fromkeys(nodes))
+    nodes = [node for expr in exprs for node in expr.distinct() if isinstance(node, kind)]
+    return nodes if len(exprs) == 1 else list(dict.fromkeys(nodes))
 
 
 def unknowns(expr: Expr) -> list[Expr]:
     """The names and outermost variables that `expr` is a function of."""
-    nodes = (node for node in walk(expr, Variable) if isinstance(node, Name | Variable))
-    return list(dict.fromkeys(nodes))
+    return [node for node in expr.distinct(Variable) if isinstance(node, (Name, Variable))]
 
 
 def times_of(variable: Variable) -> tuple[Expr, ...]:

@@ -22,7 +22,8 @@ Integrand = Callable[[Array], Array]
 def _nodes(low: Array, high: Array) -> Array:
     """None rounds to an end of its cell, where the integrand may jump."""
     nodes = low[..., None] + (high - low)[..., None] * (_NODES + 1) / 2
-    return np.clip(nodes, np.nextafter(low, high)[..., None], np.nextafter(high, low)[..., None])
+    inner = np.nextafter(low, high)[..., None], np.nextafter(high, low)[..., None]
+    return np.asarray(np.clip(nodes, *inner))
 
 
 @np.errstate(invalid="ignore", over="ignore")

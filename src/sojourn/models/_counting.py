@@ -88,18 +88,21 @@ class CountingProcess(Model):
         )
 
     def begin(self, streams: Streams) -> State:
-        return self.placed(np.zeros(len(streams)))
+        state = self.placed(np.zeros(len(streams)))
+        typed = self.signature.observables != ("X",)
+        return state | ({"streams of kinds": streams.spawn().state.T} if typed else {})
 
     def advance(self, state: State, streams: Streams, steps: int, watched: Watched) -> Tile:
-        tile, types, zeros = (
-            self.arrive(state, streams, steps, watched),
-            self.types,
-            np.zeros(len(streams)),
-        )
-        if self.signature.observables == ("X",):
+        tile = self.arrive(state, streams, steps, watched)
+        if watched.names in ([], [X]):
             return tile
-        cuts = np.cumsum(types.shares)
-        kinds = np.searchsorted(cuts, streams.uniform(steps) * cuts[-1])
+        types, zeros = self.types, np.zeros(len(streams))
+        cuts, own = (
+            np.cumsum(types.shares),
+            Streams(np.array(state["streams of kinds"].T, order="C")),
+        )
+        kinds = np.searchsorted(cuts, own.uniform(steps) * cuts[-1])
+        tile["streams of kinds"] = own.state.T[None]
         kinds = np.where(tile["X"][1:] > tile["X"][:-1], kinds, -1)
         for name in (each for each in watched.names if each != X and each in types.marks):
             gains = np.append(types.marks[name], 0.0)[kinds]

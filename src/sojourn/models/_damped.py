@@ -17,9 +17,9 @@ from sojourn.chains.systems import Solved, System
 from sojourn.errors import InputError, Unsupported
 from sojourn.language.tree import At, Expr, Number, unknowns
 from sojourn.laws.law import Atoms, Bounded, Law, Masses
-from sojourn.models._alias import AliasTable
 from sojourn.models._listing import Listing
 from sojourn.models.model import State, Tile, rows_after, ticks
+from sojourn.streams.alias import AliasTable, walk
 from sojourn.streams.sfc64 import Streams
 
 _TOO_LARGE = (
@@ -69,12 +69,14 @@ class _Surfer(Listing):
 
     @cached_property
     def _alias(self) -> AliasTable:
-        return AliasTable(self.links)
+        return AliasTable.of(
+            self.links.indptr, self.links.indices, self.links.data, len(self.values)
+        )
 
     def advance(self, state: State, streams: Streams, steps: int) -> Tile:
         index = rows_after(state["index"], steps)
         for k in range(steps):
-            self._alias.walk(streams.bits(1), index[k : k + 2])
+            walk(self._alias, streams.state, index[k : k + 2], np.empty(0), np.empty((0, 0)))
             coin, page = streams.uniform(2)
             jumps = coin < self.jumps[index[k]]
             index[k + 1, jumps] = page[jumps] * len(self.values)

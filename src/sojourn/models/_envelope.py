@@ -23,25 +23,54 @@ MAX_CELLS = 20_000
 _FAR = 1e9  # No path gets through this many arrivals.
 
 
+_CELL = np.dtype(
+    [(name, float) for name in ("start", "end", "lower", "upper", "floor", "height", "gap")],
+    align=True,
+)
+
+
+_BEYOND = math.inf, math.inf, 0.0, math.inf, math.inf, 1.0, 0.0
+
+
 class Envelope(NamedTuple):
-    """Between edges k and k + 1 the rate is from `floors[k]` to `heights[k]`, and `areas[k]` is the
-    integral of the heights up to edge k.
+    """In each of the `cells` between `edges` the rate is from its floor to its height, and the
+    integral of the heights runs from `lower` to `upper`, which are its `areas`. One more cell lies
+    at infinity. `guide[int(area * scale)]` is a cell at or before the one that holds an area.
 
     If it is not `complete`, arrivals after the last edge matter but the rate has no known bound.
     """
 
     edges: Array
-    floors: Array
-    heights: Array
     areas: Array
+    cells: Array
+    guide: Array
+    scale: float
     complete: bool
 
     @classmethod
+    @np.errstate(divide="ignore")
     def of(cls, edges: Array, floors: Array, heights: Array, end: float) -> "Envelope":
         """As far as the area is finite."""
         areas = np.append(0.0, np.cumsum(multiply(heights, np.diff(edges))))
         n = int(np.isfinite(areas).sum())
-        return cls(edges[:n], floors[: n - 1], heights[: n - 1], areas[:n], edges[n - 1] >= end)
+        edges, areas, cells = edges[:n], areas[:n], np.empty(n, _CELL)
+        columns = (
+            edges,
+            edges[1:],
+            areas,
+            areas[1:],
+            floors,
+            heights,
+            np.minimum(1 / heights, 1e300),
+        )
+        for name, column, beyond in zip(_CELL.names or (), columns, _BEYOND, strict=True):
+            cells[name] = np.append(column[: n - 1], beyond)
+        # It spans the bulk of the cells, and not the few huge ones that may follow them.
+        scale = min(3 * n / (min(areas[-1], 2 * areas[3 * n // 4]) + 1e-300), 1e6)
+        guide = np.searchsorted(areas, np.arange(3 * n + 1) / scale * (1 - 1e-15), side="right") - 1
+        return cls(
+            edges, areas, cells, guide.astype(np.int32), float(scale), bool(edges[-1] >= end)
+        )
 
 
 def rounded(x: Array, way: Callable[[Array], Array], bits: int) -> Array:
@@ -87,7 +116,7 @@ def envelope(rate: Expr, horizon: float) -> Envelope:
             raise InputError(f"model.rate is undefined at t = {middles[k]:.6g}")
         # A cell that may hide a negative rate is searched, and a wasteful one is tightened.
         loose = (low < 0) | ~(
-            (high - low) * widths <= np.minimum(0.05 + 0.2 * high * widths, 1e300)
+            (high - low) * widths <= np.minimum(0.005 + 0.02 * high * widths, 1e300)
         )
         loose &= widths > np.maximum(1e-12 * edges[1:], 1e-30)
         reached = np.append(0.0, np.cumsum(np.maximum(low, 0) * widths))[:-1] < 1e6

@@ -138,6 +138,22 @@ class GraphField(Target):
     def edge_count(self) -> int:
         return int(self._graph.nnz // 2)
 
+    @property
+    def wraps(self) -> tuple[bool, bool]:
+        """Whether each axis of the grid is a ring."""
+        rows, columns = self.grid or (0, 0)
+        return self.periodic and rows > 2, self.periodic and columns > 2
+
+    @property
+    def is_checkered(self) -> bool:
+        """Whether it is a grid of two values, in which each black site has only white beside it."""
+        odd = (ring and side % 2 for ring, side in zip(self.wraps, self.grid or (), strict=False))
+        return bool(self.grid) and len(self.values) == 2 and not any(odd)
+
+    @property
+    def suited(self) -> dict[str, Any]:
+        return {"kind": "checkerboard"} if self.is_checkered and self.sites > 64 else super().suited
+
     def identity(self) -> dict[str, Any]:
         edges = None if self.grid else digest([x.tolist() for x in self._graph.nonzero()])
         return super().identity() | {"edges": edges}

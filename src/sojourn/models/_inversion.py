@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from sojourn.arrays import Array, inline, kernel
+from sojourn.arrays import Array, inline, lean
 from sojourn.language.tree import Expr
 from sojourn.laws.quadrature import hidden
 from sojourn.models._envelope import checked_rate, rounded, span
@@ -85,7 +85,7 @@ def _clenshaw(series: Array, cell: int, x: float) -> float:
     return float(series[cell, 0] + x * last - later)
 
 
-@kernel
+@lean
 def invert(found: Integral, gaps: Array, area: Array, t: Array) -> None:
     """By Newton's method, within a bracket. Past the last edge the time is infinite."""
     for i in range(t.shape[1]):

@@ -152,9 +152,9 @@ class ListedModel(Solvable):
         return self.listing.advance(state, streams, steps)
 
     def read(self, f: Expr, tile: Tile) -> Array:
-        columns, index = self.listing.columns, tile["index"]
+        columns, index = (listing := self.listing).columns, tile["index"]
         if set(unknowns(f)) <= columns.keys():
-            return self.listing.read(f).take(index)
+            return listing.read_at(f, index)
         return evaluate(f, {T: tile["t"]} | {name: x.take(index) for name, x in columns.items()})
 
     def outlook(self, f: Expr, state: State) -> Interval:

@@ -14,21 +14,31 @@ from sojourn.chains.histories import Histories
 from sojourn.chains.pathlaw import PathLaw
 from sojourn.chains.systems import Solved
 from sojourn.errors import InputError
-from sojourn.language.operators import saturated
+from sojourn.language.operators import is_event, saturated
 from sojourn.language.tree import Expr, X
 from sojourn.laws.law import Atoms, Law
-from sojourn.models._alias import AliasTable
 from sojourn.models.model import Recurrence, State, Tile, rows_after, ticks
-from sojourn.streams.elementary import log
-from sojourn.streams.sfc64 import Streams, to_unit
+from sojourn.streams.alias import AliasTable, walk
+from sojourn.streams.sfc64 import Streams
 
 
 @kernel
-def _hold(exits: Array, bits: Array, index: Array, t: Array) -> None:
-    """Stay in each state for an exponential time, which is infinite at rate 0."""
-    for k in range(len(bits)):
-        for i in range(bits.shape[1]):
-            t[k + 1, i] = t[k, i] - log(to_unit(bits[k, i])) / exits[index[k, i]]
+def _bits_at(mask: np.uint64, index: Array) -> Array:
+    out = np.empty(index.shape, np.bool_)
+    places, values = index.ravel(), out.ravel()
+    for i in range(len(places)):
+        values[i] = (mask >> np.uint64(places[i])) & np.uint64(1)
+    return out
+
+
+@kernel
+def _gather(table: Array, index: Array) -> Array:
+    """`table.take(index)`, less its check on each entry."""
+    out = np.empty(index.shape, table.dtype)
+    places, values = index.ravel(), out.ravel()
+    for i in range(len(places)):
+        values[i] = table[np.uint64(places[i])]
+    return out
 
 
 class Listing:
@@ -41,6 +51,7 @@ class Listing:
     ) -> None:
         self._chain, self.values, self.columns = chain, values, {X: values, **(columns or {})}
         self._tables: dict[Expr, Array] = {}
+        self._masks: dict[Expr, int | None] = {}
 
     @property
     def chain(self) -> Chain:
@@ -52,6 +63,15 @@ class Listing:
                 self._tables.clear()
             self._tables[f] = saturated(f, self.columns, self.values.shape)
         return self._tables[f]
+
+    def read_at(self, f: Expr, index: Array) -> Array:
+        """An event on a few states fits in one word, and shifts vectorise where loads do not."""
+        if f not in self._masks:
+            table = self.read(f)
+            few = len(table) <= 64 and is_event(f)
+            self._masks[f] = sum(1 << k for k in np.flatnonzero(table).tolist()) if few else None
+        mask = self._masks[f]
+        return _gather(self.read(f), index) if mask is None else _bits_at(np.uint64(mask), index)
 
     @cached_property
     def _order(self) -> Array:
@@ -117,15 +137,16 @@ class Listing:
         return Recurrence(anchors, absorbing, lambda x: number[self.index(x)])
 
     @cached_property
-    def _alias(self) -> AliasTable:
-        return AliasTable(self.chain.matrix if self.chain.discrete else self.chain.moves)
+    @np.errstate(divide="ignore")
+    def _moves(self) -> tuple[AliasTable, Array]:
+        """Where each state leads; and in continuous time, the mean stay there."""
+        chain = self.chain
+        matrix = chain.matrix if chain.discrete else chain.moves
+        table = AliasTable.of(matrix.indptr, matrix.indices, matrix.data, len(chain))
+        return table, np.empty(0) if chain.discrete else 1 / chain.exits
 
     def advance(self, state: State, streams: Streams, steps: int) -> Tile:
-        index = rows_after(state["index"], steps)
-        if self.chain.discrete:
-            self._alias.walk(streams.bits(steps), index)
-            return {"t": ticks(state, steps), "index": index}
-        bits, t = streams.bits(2 * steps), rows_after(state["t"], steps)
-        self._alias.walk(bits[::2].copy(), index)
-        _hold(self.chain.exits, bits[1::2].copy(), index, t)
+        (table, stays), index = self._moves, rows_after(state["index"], steps)
+        t = ticks(state, steps) if self.chain.discrete else rows_after(state["t"], steps)
+        walk(table, streams.state, index, stays, t)
         return {"t": t, "index": index}

@@ -12,7 +12,7 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from sojourn.arrays import Array, inline, kernel
+from sojourn.arrays import Array, inline, kernel, lean
 from sojourn.errors import InputError
 from sojourn.language.compiler import as_switch
 from sojourn.language.scope import plain
@@ -102,7 +102,7 @@ def _prepare(program: Program, row: int, x: Array) -> int:
     return _FINE
 
 
-@kernel
+@lean
 def _draw(s: Array, i: int, op: int, a: float, b: float, c: float) -> float:
     if op == _BINOMIAL:
         return draw_binomial(s, i, a, b)
@@ -175,7 +175,7 @@ def _enter(x: Array, states: Array, count: int, table: Array) -> int:
     return count + 1
 
 
-@kernel
+@lean
 def _outcome(program: Program, move: int, x: Array, wheels: Array, ends: Array) -> int:
     """Make a move in which each draw is its least value plus its wheel, and note their `ends`."""
     for row in range(program.starts[move], program.starts[move + 1]):

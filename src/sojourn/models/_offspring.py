@@ -51,6 +51,10 @@ class Offspring(ABC):
     def f(self, s: float) -> float: ...
 
     @abstractmethod
+    def weights(self, limit: int) -> Array:
+        """In proportion to the chances of 0, 1, 2, ... children; none, if they pass `limit`."""
+
+    @abstractmethod
     def on_circle(self, z: Array) -> Array:
         """f at complex points."""
 
@@ -83,6 +87,9 @@ class Listed(Offspring):
 
     def f(self, s: float) -> float:
         return math.fsum(p * s**k for k, p in enumerate(self.p))
+
+    def weights(self, limit: int) -> Array:
+        return np.array(self.p[: len(self.p) * (len(self.p) <= limit)])
 
     def on_circle(self, z: Array) -> Array:
         return np.polyval(self.p[::-1], z)
@@ -120,6 +127,9 @@ class Poisson(Offspring):
     def f(self, s: float) -> float:
         return math.exp(self.mean * (s - 1))
 
+    def weights(self, limit: int) -> Array:
+        return _by_ratios(0.0, self.mean, limit)
+
     def on_circle(self, z: Array) -> Array:
         return np.asarray(np.exp(self.mean * (z - 1)))
 
@@ -150,6 +160,10 @@ class Binomial(Offspring):
     def f(self, s: float) -> float:
         return (1 - self.p + self.p * s) ** self.n
 
+    def weights(self, limit: int) -> Array:
+        odds = self.p / (1 - self.p) if self.p < 1 else 1e300
+        return _by_ratios(-odds, (self.n + 1) * odds, min(limit, self.n + 2))
+
     def on_circle(self, z: Array) -> Array:
         return (1 - self.p + self.p * z) ** self.n
 
@@ -179,6 +193,10 @@ class NegativeBinomial(Offspring):
     def f(self, s: float) -> float:
         return math.exp(-self.k * math.log1p(self.mean * (1 - s) / self.k))
 
+    def weights(self, limit: int) -> Array:
+        a = self.mean / (self.mean + self.k)
+        return _by_ratios(a, (self.k - 1) * a, limit)
+
     def on_circle(self, z: Array) -> Array:
         return np.asarray((1 + self.mean * (1 - z) / self.k) ** -self.k)
 
@@ -195,6 +213,18 @@ class NegativeBinomial(Offspring):
 
     def doomed(self, q: float) -> Offspring:
         return NegativeBinomial(self.k * self.mean * q / (self.k + self.mean * (1 - q)), self.k)
+
+
+@np.errstate(all="ignore")
+def _by_ratios(a: float, b: float, limit: int) -> Array:
+    """Weights with w(k) = (a + b/k) w(k-1), by products alone, since draws depend on them."""
+    weights = np.cumprod(np.append(1.0, np.maximum(a + b / np.arange(1, limit), 0.0)))
+    seen = np.flatnonzero(weights > 1e-24 * weights.max())
+    return (
+        weights[: seen[-1] + 1] / weights.max()
+        if len(seen) and seen[-1] < limit - 1
+        else np.empty(0)
+    )
 
 
 def _pmf(law: str, *args: Array | float) -> Array:

@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sojourn.arrays import Array, kernel
+from sojourn.arrays import Array, kernel, lean
 from sojourn.streams.elementary import exp, log
-from sojourn.streams.sfc64 import draw_normal, draw_uniform
+from sojourn.streams.sfc64 import draw_uniform
+from sojourn.streams.ziggurat import draw_normal
 
 
 class Probes(NamedTuple):
@@ -30,7 +31,7 @@ class Probes(NamedTuple):
     cuts: Array  # The cumulative shares of the kinds.
 
 
-@kernel
+@lean
 def _distance(probes: Probes, j: int, x: Array) -> float:
     """From the centre of a ball; for a box, -1 within it and infinite without."""
     total = 0.0
@@ -42,7 +43,7 @@ def _distance(probes: Probes, j: int, x: Array) -> float:
     return -1.0 if probes.radius[j] < 0.0 else float(np.sqrt(total))
 
 
-@kernel
+@lean
 def _place(s: Array, i: int, probes: Probes, j: int, mean: float, reach: float, x: Array) -> bool:
     """Put in x the point that comes once this `mean` count has been swept, if it is within
     reach."""
@@ -61,7 +62,7 @@ def _place(s: Array, i: int, probes: Probes, j: int, mean: float, reach: float, 
     return bool(radius <= reach)
 
 
-@kernel
+@lean
 def _kind(s: Array, i: int, cuts: Array) -> int:
     return int(np.searchsorted(cuts, draw_uniform(s, i) * cuts[-1])) if len(cuts) > 1 else 0
 

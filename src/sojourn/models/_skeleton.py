@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sojourn.arrays import Array, kernel
+from sojourn.arrays import Array, kernel, lean
 from sojourn.streams.elementary import exp, log
-from sojourn.streams.sfc64 import draw_normal, draw_uniform
+from sojourn.streams.sfc64 import draw_uniform
+from sojourn.streams.ziggurat import draw_normal
 
 
 class Course(NamedTuple):
@@ -30,7 +31,7 @@ class Course(NamedTuple):
     spacing: float  # Of the randomly shifted grid on which integrals are sampled; 0 for none.
 
 
-@kernel
+@lean
 def _crossing_share(s: Array, i: int, gap: float, miss: float, w: float) -> float:
     """How far through its time a bridge of variance w first closes a `gap`, given that it does.
 
@@ -74,7 +75,7 @@ def _other_extreme(u: float, end: float, high: float, w: float, record: float) -
     return float(above)
 
 
-@kernel
+@lean
 def _length(course: Course, drift: float, near: float, far: float, left: float) -> float:
     """The length of the next step, with `left` to go until the next fixed time."""
     if far < math.inf:
@@ -88,7 +89,7 @@ def _length(course: Course, drift: float, near: float, far: float, left: float) 
     return float(16 * (reach / course.sigma) * (reach / course.sigma))
 
 
-@kernel
+@lean
 def advance(
     s: Array,
     course: Course,

@@ -1,7 +1,7 @@
 """States as users write them: a start, a list of labels, and observables defined on them."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Any, Literal
 
@@ -95,12 +95,31 @@ def definitions(observables: Mapping[str, Any], signature: Signature) -> dict[st
     return defined
 
 
+class Numbered(Sequence[str]):
+    """The labels 0, 1, 2, ..., which are not written out, as there may be millions."""
+
+    def __init__(self, count: int) -> None:
+        self.numbers = range(count)
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, place: Any) -> Any:
+        return str(self.numbers[place])
+
+
 def labelled(
-    labels: tuple[str, ...], time: Literal["discrete", "continuous"]
+    labels: Sequence[str], time: Literal["discrete", "continuous"]
 ) -> tuple[Signature, Array]:
     """States are numbers if every label is written as one, and otherwise text."""
+    if isinstance(labels, Numbered):
+        n = len(labels)
+        numbers = Signature(
+            time, has_state=lambda x: 0 <= x < n and x % 1 == 0, states=f"0 to {n - 1}"
+        )
+        return numbers, np.arange(n, dtype=float)
     if not all(map(is_plain_number, labels)):
-        return Signature(time, labels=labels), np.arange(len(labels), dtype=float)
+        return Signature(time, labels=tuple(labels)), np.arange(len(labels), dtype=float)
     values = np.array(labels, float)
     if len(distinct := dict(zip(values.tolist(), labels, strict=True))) < len(labels):
         other = next(label for label in labels if distinct[float(label)] != label)

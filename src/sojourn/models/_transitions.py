@@ -10,8 +10,11 @@ import numpy as np
 from scipy import sparse
 
 from sojourn.arrays import Array
+from sojourn.chains.chain import Chain
+from sojourn.chains.rows import as_rows
 from sojourn.errors import InputError, blame, suggest
 from sojourn.files.matrices import Table, read_matrix, without_margins
+from sojourn.models._states import Numbered
 from sojourn.settings import to_float, to_label
 
 TOLERANCE = 1e-3  # How far from 1 the rounding of a published table may leave a row.
@@ -52,7 +55,8 @@ def labelled_matrix(
     height, width = entries.shape
     if height != width and not (table.rows and table.columns):
         raise InputError(f"it has {height} rows and {width} columns, but must be square")
-    rows = table.rows or table.columns or states or [str(k) for k in range(height)]
+    if not (rows := table.rows or table.columns or states):
+        return Numbered(height), as_rows(entries)
     columns = table.columns or rows
     if len(rows) != height:
         raise InputError(f"it has {height} rows, but there are {len(rows)} states")
@@ -73,6 +77,8 @@ def labelled_matrix(
             raise InputError(f"the column {label} has no row; {remedy}")
     for label in sorted(place.keys() - set(columns) | place.keys() - {*rows, *absorbing}):
         raise InputError(f"the state {label} needs both a row and a column")
+    if [*rows] == [*columns] == [*labels]:
+        return labels, as_rows(entries)
     coo = sparse.coo_array(entries, dtype=float)
     i, j = (np.array([place[label] for label in names]) for names in (rows, columns))
     return labels, sparse.csr_array((coo.data, (i[coo.row], j[coo.col])), (len(labels),) * 2)
@@ -102,6 +108,8 @@ def _evaluated(rows: Any, labels: Sequence[str] | None, discrete: bool) -> Array
 
 
 def check_entries(matrix: Any, labels: Sequence[str], discrete: bool) -> None:
+    if matrix.data.min(initial=0.0) >= 0 and matrix.data.max(initial=0.0) < math.inf:
+        return
     coo = matrix.tocoo()
     # 1 - p - q can fall a rounding error below 0.
     bad = ~np.isfinite(coo.data) | (
@@ -116,6 +124,8 @@ def check_entries(matrix: Any, labels: Sequence[str], discrete: bool) -> None:
 
 def check_generator(matrix: Any, labels: Sequence[str]) -> None:
     diagonal = matrix.diagonal()
+    if not diagonal.any():
+        return
     exits = (matrix - sparse.diags_array(diagonal)).sum(axis=1)
     for k in np.flatnonzero((diagonal != 0) & (np.abs(diagonal + exits) > TOLERANCE * exits))[:1]:
         raise InputError(
@@ -126,14 +136,13 @@ def check_generator(matrix: Any, labels: Sequence[str]) -> None:
 
 def stochastic(
     matrix: Any, labels: Sequence[str], absorbing: Array, normalize: bool
-) -> tuple[Any, list[str]]:
-    """The matrix with rows that sum to 1, and a notice if that took more than rounding."""
-    matrix = matrix.maximum(0.0)
-    sums = np.asarray(matrix.sum(axis=1))
+) -> tuple[Chain, list[str]]:
+    """The chain whose rows sum to 1, and a notice if that took more than rounding."""
+    sums = np.maximum((matrix := as_rows(matrix)) @ np.ones(len(labels)), 0.0)
     notices = []
     if not normalize:
         judged = sums[~absorbing]
-        whole = 100.0 if len(judged) and np.median(judged) > 50 else 1.0
+        whole = 100.0 if 2 * np.count_nonzero(judged > 50) > len(judged) else 1.0
         gaps = np.where(absorbing, 0.0, np.abs(sums / whole - 1))
         for k in np.flatnonzero(gaps > TOLERANCE + _NOISE)[:1]:
             transposed = np.abs(matrix.sum(axis=0) / whole - 1).max() <= TOLERANCE + _NOISE
@@ -147,6 +156,4 @@ def stochastic(
             named = ", ".join(f"{labels[k]} ({sums[k]:.12g})" for k in off[:8])
             more = f" and {len(off) - 8:,} more" if len(off) > 8 else ""
             notices.append(f"rescaled the rows that did not sum to {whole:g}: {named}{more}")
-    stuck = absorbing | (sums == 0)
-    matrix.data /= np.repeat(np.where(stuck, np.inf, sums), np.diff(matrix.indptr))
-    return matrix + sparse.diags_array(stuck.astype(float)), notices
+    return Chain.of(matrix, True, np.where(absorbing, 0.0, sums)), notices

@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal
 import numpy as np
 from pydantic import Field, PlainValidator, PrivateAttr
 
-from sojourn.arrays import Array, kernel
+from sojourn.arrays import Array, lean
 from sojourn.chains.excursions import least_order
 from sojourn.chains.structure import Entries
 from sojourn.errors import InputError, Unsupported, blame
@@ -30,25 +30,27 @@ from sojourn.models._listing import Listing
 from sojourn.models._states import Labels, Start, definitions, starting_law, state_named
 from sojourn.models.model import Recurrence, Remote, State, Tile, Watched, rows_after, ticks
 from sojourn.settings import Int, formula_in, to_float
-from sojourn.streams.elementary import log
 from sojourn.streams.sfc64 import Streams
 
 
-@kernel
-def _step(birth: Array, total: Array, u: Array, index: Array) -> None:
+@lean
+def _step(birth: Array, total: Array, low: int, u: Array, index: Array) -> None:
+    for k in range(len(u)):
+        before, after, row = index[k], index[k + 1], u[k]
+        for i in range(len(row)):
+            n = np.uint64(before[i] - low)
+            after[i] = before[i] + 2 * (row[i] < birth[n]) - (row[i] < total[n])
+
+
+@lean
+def _jump(
+    up: Array, stays: Array, low: int, waits: Array, u: Array, index: Array, t: Array
+) -> None:
     for k in range(len(u)):
         for i in range(u.shape[1]):
-            n = index[k, i]
-            index[k + 1, i] = n + 2 * (u[k, i] < birth[n]) - (u[k, i] < total[n])
-
-
-@kernel
-def _jump(birth: Array, total: Array, u: Array, index: Array, t: Array) -> None:
-    for k in range(len(t) - 1):
-        for i in range(u.shape[1]):
-            n = index[k, i]
-            t[k + 1, i] = t[k, i] - log(u[2 * k, i]) / total[n]
-            index[k + 1, i] = n + 2 * (u[2 * k + 1, i] * total[n] < birth[n]) - (total[n] > 0)
+            n = np.uint64(index[k, i] - low)
+            t[k + 1, i] = t[k, i] + waits[k, i] * stays[n]
+            index[k + 1, i] = index[k, i] + 2 * (u[k, i] < up[n]) - (stays[n] < math.inf)
 
 
 def _to_rate(value: object) -> Expr | tuple[float, ...]:
@@ -172,19 +174,34 @@ class BirthDeath(ListedModel):
     def placed(self, x: Array) -> State:
         return {"t": np.zeros(len(x)), "index": x.astype(int) - self._range[0]}
 
+    @cached_property
+    def _window(self) -> list[Any]:
+        """The first and the last of some states, and the two tables that a kernel needs of them."""
+        return [0, -1]
+
+    @np.errstate(divide="ignore", invalid="ignore")
+    def _tables(self, index: Array, steps: int) -> tuple[Array, Array, int]:
+        """For every state that these paths can reach in so many steps."""
+        (bottom, top), window = self._range, self._window
+        low = max(int(index.min()) - steps, 0)
+        high = min(int(index.max()) + steps, MAX_STATE**2 if top is None else top - bottom)
+        if low < window[0] or high > window[1]:
+            birth, death = self._ladder.rates(bottom + np.arange(low, high + 1.0))
+            total = birth + death
+            window[:] = (
+                low,
+                high,
+                *((birth, total) if self.time == "discrete" else (birth / total, 1 / total)),
+            )
+        return window[2], window[3], window[0]
+
     def advance(self, state: State, streams: Streams, steps: int, watched: Watched) -> Tile:
-        bottom, top = self._range
-        low = max(state["index"].min() - steps, 0)
-        high = min(state["index"].max() + steps, math.inf if top is None else top - bottom)
-        birth, death = self._ladder.rates(bottom + np.arange(low, high + 1.0))
-        index = rows_after(state["index"] - low, steps)
+        index, tables = rows_after(state["index"], steps), self._tables(state["index"], steps)
         if self.time == "discrete":
-            t = ticks(state, steps)
-            _step(birth, birth + death, streams.uniform(steps), index)
-        else:
-            t = rows_after(state["t"], steps)
-            _jump(birth, birth + death, streams.uniform(2 * steps), index, t)
-        return {"t": t, "index": index + low}
+            _step(*tables, streams.uniform(steps), index)
+            return {"t": ticks(state, steps), "index": index}
+        _jump(*tables, *streams.jumps(steps), index, t := rows_after(state["t"], steps))
+        return {"t": t, "index": index}
 
     def read(self, f: Expr, tile: Tile) -> Array:
         if not self._endless:

@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field, PlainValidator
 
-from sojourn.arrays import Array, kernel
 from sojourn.chains.chain import Chain
 from sojourn.chains.excursions import Excursions, HeavyTailed, Tail, least_order
 from sojourn.chains.structure import Entries
@@ -20,43 +19,19 @@ from sojourn.language.tree import (
     ZERO,
     Expr,
     Hit,
+    Variable,
     X,
 )
 from sojourn.laws.law import NEGLIGIBLE, Atoms, Law, Rewritten
+from sojourn.models import _generations
 from sojourn.models._lineage import Fates, Lineage, endings, if_extinct, is_extinction
 from sojourn.models._listing import Listing
 from sojourn.models._offspring import Offspring, any_of, to_offspring
 from sojourn.models.model import NEVER, Model, Recurrence, Remote, State, Tile, Watched, rows_after
 from sojourn.settings import Int
 from sojourn.streams.sfc64 import Streams
-from sojourn.streams.variates import draw_binomial, draw_gamma, draw_poisson
 
 MAX_CUT = 1100  # Its matrix is dense.
-
-
-@kernel
-def _generation(s: Array, i: int, family: int, law: Array, size: float) -> float:
-    """The children of `size` parents, drawn all at once."""
-    if family == 1:
-        return draw_poisson(s, i, size * law[0])
-    if family == 2:
-        return draw_binomial(s, i, size * law[0], law[1])
-    if family == 3:
-        return draw_poisson(s, i, draw_gamma(s, i, size * law[1]) * law[0] / law[1])
-    children = 0.0
-    for k in range(len(law)):  # law[k] is the chance of k children, given no fewer.
-        parents = draw_binomial(s, i, size, law[k])
-        children, size = children + k * parents, size - parents
-    return children
-
-
-@kernel
-def _advance(s: Array, family: int, law: Array, ceiling: float, x: Array, t: Array) -> None:
-    for i in range(x.shape[1]):
-        for k in range(len(x) - 1):
-            x[k + 1, i], t[k + 1, i] = x[k, i], t[k, i] + (x[k, i] <= ceiling)
-            if 0.0 < x[k, i] <= ceiling:
-                x[k + 1, i] = _generation(s, i, family, law, x[k, i])
 
 
 class Branching(Model):
@@ -112,15 +87,28 @@ class Branching(Model):
     def begin(self, streams: Streams) -> State:
         return self.placed(np.full(len(streams), float(self.start)))
 
+    @cached_property
+    def _breeding(self) -> _generations.Breeding:
+        return _generations.Breeding.of(self.offspring)
+
+    @cached_property
+    def _safe(self) -> int:
+        """A size from which it will not die out, if the table of generations goes that far."""
+        margin = self._margin(NEVER) or 0
+        return margin if margin < len(self._breeding.table.rows) else 0
+
+    def leap(self, watched: Watched) -> int:
+        """If only extinction is asked about, no generation but the last needs a row."""
+        return 1024 if self._safe and _only_extinction(watched.variables) else 0
+
     def advance(self, state: State, streams: Streams, steps: int, watched: Watched) -> Tile:
-        law = self.offspring.parameters
-        # Whole numbers are exact only up to 2^53, so a path stalls before it would pass that.
-        ceiling = 2.0**52 / max(self._moments[0], law[0] * (self.offspring.family == 2), 1.0)
-        if self.offspring.family == 0:
-            law = law / np.maximum(np.cumsum(law[::-1])[::-1], 1e-300)
+        if self.leap(watched):
+            x, t = np.array([state["X"]] * 2), np.array([state["t"]] * 2)
+            _generations.leap(streams.state, self._breeding.table, steps, self._safe, x[1], t[1])
+            return {"t": t, "X": x}
         x, t = rows_after(state["X"], steps), rows_after(state["t"], steps)
-        _advance(streams.state, self.offspring.family, law, ceiling, x, t)
-        return {"t": t, "X": x, "stalled": x > ceiling}
+        _generations.advance(streams.state, self._breeding, x, t)
+        return {"t": t, "X": x, "stalled": x[-1:] > self._breeding.ceiling}
 
     def future(self, state: State) -> Mapping[Expr, Interval]:
         x, margin = state["X"], self._margin(NEVER)
@@ -201,3 +189,8 @@ class Branching(Model):
 
     def long_run_law(self, f: Expr) -> Law:
         return Atoms({X: self.recurrence().anchors}, np.ones(1))
+
+
+@lru_cache(maxsize=64)
+def _only_extinction(variables: tuple[Variable, ...]) -> bool:
+    return bool(variables) and all(isinstance(v, Hit) and endings(v) for v in variables)

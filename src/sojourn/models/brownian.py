@@ -9,7 +9,7 @@ from typing import Annotated, ClassVar
 import numpy as np
 from pydantic import Field
 
-from sojourn.arrays import Array, kernel
+from sojourn.arrays import Array, lean
 from sojourn.chains.excursions import tail_over
 from sojourn.errors import InputError, Unsupported
 from sojourn.language.algebra import comparisons, levels, polynomial
@@ -41,11 +41,14 @@ from sojourn.settings import Float
 from sojourn.streams.sfc64 import Streams
 
 
-@kernel
-def _through_times(kept: Array, shift: Array, sd: Array, z: Array, x: Array) -> None:
-    for k in range(len(z)):
-        for i in range(z.shape[1]):
-            x[k + 1, i] = kept[k] * x[k, i] + shift[k] + sd[k] * z[k, i]
+@lean
+def _through_times(moves: Array, x: Array) -> None:
+    """Turn rows of normal draws into places."""
+    for k in range(len(moves)):
+        kept, shift, sd = moves[k, 0], moves[k, 1], moves[k, 2]
+        before, after = x[k], x[k + 1]
+        for i in range(len(after)):
+            after[i] = kept * before[i] + shift + sd * after[i]
 
 
 class Brownian(Model):
@@ -101,7 +104,7 @@ class Brownian(Model):
                 raise Unsupported("on a diffusion only the mean of total() has an unbiased scheme")
 
     @cached_property
-    def _courses(self) -> dict[Watched, _skeleton.Course]:
+    def _courses(self) -> dict[Watched, tuple[_skeleton.Course, tuple[Array, Array]]]:
         return {}
 
     def _course(self, watched: Watched) -> _skeleton.Course:
@@ -138,10 +141,10 @@ class Brownian(Model):
 
     def advance(self, state: State, streams: Streams, steps: int, watched: Watched) -> Tile:
         if watched not in self._courses:
-            self._courses[watched] = self._course(watched)
-        course = self._courses[watched]
+            self._courses[watched] = (course := self._course(watched)), self._moves(course)
+        course, moves = self._courses[watched]
         if len(course.levels) == 2 and not (course.highs or course.lows or course.spacing):
-            return self._at_fixed_times(state, streams, steps, course)
+            return self._in_step(state, streams, steps, *moves)
         t, weight = rows_after(state["t"], steps), rows_after(np.zeros(len(streams)), steps)
         x, low, high = (rows_after(state["X"], steps) for _ in range(3))
         memory = np.array([state["least"], state["most"], state["grid"]])
@@ -149,23 +152,25 @@ class Brownian(Model):
         carried = dict(zip(("least", "most", "grid"), memory[:, None], strict=True))
         return {"t": t, "X": x, "low": low, "high": high, "weight": weight, **carried}
 
-    def _at_fixed_times(
-        self, state: State, streams: Streams, steps: int, course: _skeleton.Course
-    ) -> Tile:
-        """With nothing to look out for between them, all paths step together."""
-        now = state["t"][0]
-        ahead = course.times[np.searchsorted(course.times, now, side="right") :][:steps]
-        t = np.append(now, ahead[ahead < math.inf] if ahead[0] < math.inf else 2 * now + 1)
+    def _moves(self, course: _skeleton.Course) -> tuple[Array, Array]:
+        """The fixed times, and one after them all; and for the step to each, the share of X that is
+        kept, the shift, and the sd."""
+        t = np.union1d(0.0, course.times[:-1])
+        t = np.append(t, 2 * t[-1] + 1)
         h, pin = np.diff(t), np.searchsorted(course.pin_times, t[:-1], side="right")
         share = h / (course.pin_times[pin] - t[:-1])  # Of the way to the next pin.
         shift = np.where(
             course.pin_times[pin] < math.inf, share * course.pin_values[pin], self.drift * h
         )
-        x = rows_after(state["X"], len(h))
-        _through_times(
-            1 - share, shift, self.sigma * np.sqrt(h * (1 - share)), streams.normal(len(h)), x
-        )
-        return {"t": t[:, None], "X": x}
+        return t, np.column_stack([1 - share, shift, self.sigma * np.sqrt(h * (1 - share))])
+
+    def _in_step(self, state: State, streams: Streams, steps: int, t: Array, moves: Array) -> Tile:
+        """With nothing to look out for between the fixed times, all paths step together."""
+        first = t.searchsorted(state["t"][0])
+        x = streams.normal(len(moves := moves[first : first + steps]), spare=1)
+        x[0] = state["X"]
+        _through_times(moves, x)
+        return {"t": t[first : first + len(x), None], "X": x}
 
     def future(self, state: State) -> Mapping[Expr, Interval]:
         """A distance d against the drift is covered with chance exp(-2 |drift| d / sigma^2)."""

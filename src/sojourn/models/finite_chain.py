@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -55,7 +56,7 @@ class FiniteChain(ListedModel):
     _signature: Signature = PrivateAttr()
     _listing: Listing = PrivateAttr()
     _notices: list[str] = PrivateAttr(default_factory=list)
-    _digest: str = PrivateAttr()
+    _content: tuple[Any, ...] = PrivateAttr()
     _start: object = PrivateAttr()
 
     def model_post_init(self, _: Any) -> None:
@@ -65,7 +66,7 @@ class FiniteChain(ListedModel):
         with blame(f"model.{source}", shown):
             labels, matrix = self._read(source)
             check_entries(matrix, labels, discrete)
-            signature, values = labelled(tuple(labels), self.time)
+            signature, values = labelled(labels, self.time)
         with blame("model.absorbing", list(self.absorbing)):
             absorbing = np.isin(values, [state_named(s, signature) for s in self.absorbing])
         with blame(f"model.{source}", shown):
@@ -74,10 +75,8 @@ class FiniteChain(ListedModel):
         start = "stationary" if stationary else starting_law(self.start, signature)
         self._listing = listing.starting_from(start)
         self._signature = replace(signature, definitions=definitions(self.observables, signature))
-        names = self._signature.labels, self._signature.definitions
         # A stationary law comes from linear algebra, whose last bits may vary, so it goes by name.
         self._start = start if isinstance(start, str) else sorted(start.items())
-        self._digest += hashlib.sha256(repr(names).encode()).hexdigest()
 
     def _source(self) -> str:
         given = [key for key in self.sources if getattr(self, key) is not None]
@@ -108,18 +107,18 @@ class FiniteChain(ListedModel):
         if self.time == "continuous":
             if source == "matrix":
                 check_generator(matrix, labels)
-            chain = Chain.of(matrix, discrete=False).stopped(absorbing)
+            chain = Chain.of(matrix, False, 1.0 - absorbing)
         else:
-            dangling = (matrix.sum(axis=1) == 0) & (self.damping is not None)
+            dangling = self.damping is not None and matrix.sum(axis=1) == 0
             weights = self.normalize or source in ("edges", "sequence")
-            matrix, self._notices = stochastic(matrix, labels, absorbing | dangling, weights)
-            chain = Chain.of(matrix, discrete=True)
-        content = chain.moves.indptr, chain.moves.indices, chain.moves.data, values
+            chain, self._notices = stochastic(matrix, labels, absorbing | dangling, weights)
+        self._content = chain.moves.indptr, chain.moves.indices, chain.moves.data, values
         if self.damping is None:
-            self._digest = _digest(*content)
             return Listing(chain, values)
-        self._digest = _digest(*content, dangling, absorbing, [self.damping])
-        return damped(sparse.diags_array(1.0 - dangling) @ matrix, self.damping, absorbing, values)
+        self._content += dangling, absorbing, [self.damping]
+        return damped(
+            sparse.diags_array(1.0 - dangling) @ chain.matrix, self.damping, absorbing, values
+        )
 
     @property
     def signature(self) -> Signature:
@@ -133,10 +132,14 @@ class FiniteChain(ListedModel):
     def notices(self) -> list[str]:
         return self._notices
 
+    @cached_property
+    def _digest(self) -> str:
+        digest = hashlib.sha256()
+        for array in self._content:
+            digest.update(np.ascontiguousarray(array, "<f8").data)
+        names = self._signature.labels, self._signature.definitions
+        return digest.hexdigest() + hashlib.sha256(repr(names).encode()).hexdigest()
+
     def identity(self) -> dict[str, Any]:
         """The chain itself, so that a file and the same numbers inline are one model."""
         return {"kind": self.kind, "time": self.time, "chain": self._digest, "start": self._start}
-
-
-def _digest(*arrays: Any) -> str:
-    return hashlib.sha256(b"".join(np.asarray(x, "<f8").tobytes() for x in arrays)).hexdigest()

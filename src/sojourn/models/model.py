@@ -61,6 +61,9 @@ class Watched:
     burn_in: int = 0
     grid: tuple[float, ...] = ()
 
+    def __hash__(self) -> int:
+        return hash((self.variables, len(self.grid)))
+
     @cached_property
     def names(self) -> list[Name]:
         """The observables that a tile must hold."""
@@ -216,6 +219,10 @@ class Model(Settings):
     def advance(self, state: State, streams: Streams, steps: int, watched: Watched) -> Tile:
         """Move every path on by `steps` steps, drawing only from `streams`."""
         raise NotImplementedError
+
+    def leap(self, watched: Watched) -> int:
+        """The steps that a tile should have, if it keeps no rows but those that matter."""
+        return 0
 
     def check_simulation(self, question: Question) -> None:
         """Raise `Unsupported` if simulated paths would give a biased answer."""

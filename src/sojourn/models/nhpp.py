@@ -9,7 +9,7 @@ from typing import Annotated, Any, ClassVar, Literal
 import numpy as np
 from pydantic import PlainValidator, PrivateAttr
 
-from sojourn.arrays import Array, kernel
+from sojourn.arrays import Array, kernel, lean
 from sojourn.chains.structure import Entries, series
 from sojourn.errors import InputError, Unsupported, blame
 from sojourn.files.events import read_events
@@ -24,28 +24,53 @@ from sojourn.models._inversion import Integral, integral, invert
 from sojourn.models._states import to_labels
 from sojourn.models.model import State, Tile, Watched, rows_after
 from sojourn.settings import FormulaInTime, Numbers, to_array, to_float
-from sojourn.streams.sfc64 import Streams
+from sojourn.streams.memory import local
+from sojourn.streams.sfc64 import LANES, Streams
+
+
+@lean
+def _candidates(
+    bound: Envelope, gaps: Array, u: Array, area: Array, t: Array, doubtful: Array
+) -> int:
+    """Arrivals at the envelope's rate: unit gaps in the area under it, turned back into times.
+
+    `u` becomes a height under the envelope, or 0 if that is under its floor too. The rate itself is
+    needed only at the few other places, which are listed as `doubtful` and counted.
+    """
+    cells, guide, last, count = bound.cells, bound.guide, len(bound.guide) - 1.0, 0
+    marks = local(LANES, np.uint64)
+    for first in range(0, len(area), LANES):
+        swept = area[first : first + LANES]
+        for k in range(len(gaps)):
+            waits, levels, times = gaps[k, first:], u[k, first:], t[k + 1, first:]
+            for i in range(len(swept)):
+                swept[i] += waits[i]
+                marks[i] = np.int64(min(swept[i] * bound.scale, last))
+            for i in range(len(swept)):
+                cell = np.uint64(guide[marks[i]])
+                marks[i] = cell + np.uint64(swept[i] >= cells[cell].upper)
+            for i in range(len(swept)):
+                own = cells[marks[i]]
+                if swept[i] >= own.upper:
+                    own = cells[_search(bound.areas, swept[i])]
+                times[i] = min(own.start + (swept[i] - own.lower) * own.gap, own.end)
+                levels[i] = levels[i] * own.height if levels[i] * own.height >= own.floor else 0.0
+            for i in range(len(swept)):
+                doubtful[np.uint64(count)] = k * len(area) + first + i
+                count += levels[i] > 0.0
+    return count
 
 
 @kernel
-def _candidates(bound: Envelope, gaps: Array, u: Array, area: Array, t: Array, kept: Array) -> None:
-    """Arrivals at the envelope's rate: unit gaps in the area under it, turned back into times.
+def _search(areas: Array, area: float) -> int:
+    return int(np.searchsorted(areas, area, side="right") - 1)
 
-    `u` becomes a height under the envelope. One under its floor is `kept` without more ado.
-    """
-    edges, floors, heights, areas, _ = bound
-    for i in range(t.shape[1]):
-        cell = np.searchsorted(areas, area[i], side="right") - 1
-        for k in range(len(gaps)):
-            area[i] += gaps[k, i]
-            while cell < len(heights) and area[i] >= areas[cell + 1]:
-                cell += 1
-            t[k + 1, i], kept[k, i] = math.inf, False
-            if cell < len(heights):
-                into = (area[i] - areas[cell]) / heights[cell]
-                t[k + 1, i] = min(edges[cell] + into, edges[cell + 1])
-                u[k, i] *= heights[cell]
-                kept[k, i] = u[k, i] < floors[cell]
+
+@kernel
+def _count(u: Array, t: Array, x: Array) -> None:
+    for k in range(len(u)):
+        for i in range(u.shape[1]):
+            x[k + 1, i] = x[k, i] + ((u[k, i] == 0.0) & (t[k + 1, i] < math.inf))
 
 
 def _to_breaks(value: object) -> tuple[float, ...]:
@@ -128,7 +153,7 @@ class NHPP(CountingProcess):
     def describe(self) -> Entries:
         if not (breaks := self.breaks):
             return {}
-        rates = self._own_envelope.heights[int(breaks[0] > 0) :][: len(breaks) - 1]
+        rates = self._own_envelope.cells["height"][int(breaks[0] > 0) :][: len(breaks) - 1]
         pieces = [f"{plain(a)} to {plain(b)}" for a, b in pairwise(breaks)]
         means = multiply(rates, np.diff(breaks))
         return {
@@ -175,20 +200,20 @@ class NHPP(CountingProcess):
 
     def arrive(self, state: State, streams: Streams, steps: int, watched: Watched) -> Tile:
         course, t = self._course(watched.horizon), rows_after(state["t"], steps)
-        area, gaps = np.array(state.get("area so far", 0 * state["X"])), streams.exponential(steps)
+        area, x = np.array(state.get("area so far", 0 * state["X"])), rows_after(state["X"], steps)
         if isinstance(course, Integral):
-            invert(course, gaps, area, t)
-            kept = t[1:] < math.inf
+            invert(course, u := streams.exponential(steps), area, t)
+            u[:] = 0.0
         else:
-            u, kept = streams.uniform(steps), np.empty(gaps.shape, bool)
-            _candidates(course, gaps, u, area, t, kept)
+            gaps, u = streams.jumps(steps)
+            doubtful, levels = np.empty(u.size + 1, int), u.ravel()
+            doubtful = doubtful[: _candidates(course, gaps, u, area, t, doubtful)]
             if self.rate is not None:
-                doubtful = np.flatnonzero(~kept & (t[1:] < math.inf))
-                kept.flat[doubtful] = u.flat[doubtful] < checked_rate(
-                    self.rate, t[1:].flat[doubtful]
+                levels[doubtful] *= levels[doubtful] >= checked_rate(
+                    self.rate, t[1:].ravel()[doubtful]
                 )
+        _count(u, t, x)
         stalled = (t[-1:] == math.inf) & (not course.complete)
         if stalled.any():
             t[t == math.inf] = course.edges[-1]
-        x = np.cumsum(np.vstack([state["X"], kept]), axis=0)
         return {"t": t, "X": x, "area so far": area[None], "stalled": stalled}

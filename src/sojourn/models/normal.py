@@ -32,9 +32,14 @@ def pull(x: Array, site: int, data: Data) -> float:
 
 
 def log_density(x: Array, data: Data) -> float:
+    means, diagonal, _, others, _, _ = data
     total = 0.0
-    for site in range(len(x)):
-        total += (x[site] - data[0][site]) * pull(x, site, data)
+    if len(others) == len(x):  # The coordinates are independent.
+        for site in range(len(x)):
+            total += (x[site] - means[site]) * (x[site] - means[site]) * diagonal[site]
+    else:
+        for site in range(len(x)):
+            total += (x[site] - means[site]) * pull(x, site, data)
     return float(data[5] - total / 2)
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from sojourn.arrays import Array, kernel
+from sojourn.arrays import Array, lean
 from sojourn.chains.structure import Entries, series
 from sojourn.errors import InputError
 from sojourn.language.tree import ZERO, Name, Number, find
@@ -20,20 +20,35 @@ from sojourn.models.birth_death import BirthDeath
 from sojourn.models.model import Recast, State, Tile, Watched, rows_after
 from sojourn.settings import Float
 from sojourn.streams.elementary import exp, log
-from sojourn.streams.sfc64 import Streams, draw_uniform
+from sojourn.streams.memory import local
+from sojourn.streams.sfc64 import (
+    LANES,
+    STATE,
+    Streams,
+    borrow,
+    draw_uniform,
+    next_word,
+    restore,
+    to_unit,
+)
 from sojourn.streams.variates import draw_poisson
 
 _WINDOW = 12.0  # The mean count in each of the windows that uniform times are spread over.
 
 
-@kernel
-def _by_gaps(rate: float, gaps: Array, t: Array) -> None:
-    for k in range(len(gaps)):
-        for i in range(gaps.shape[1]):
-            t[k + 1, i] = t[k, i] + gaps[k, i] / rate
+@lean
+def _by_gaps(s: Array, mean: float, t: Array) -> None:
+    lanes = local(STATE, np.uint64)
+    for first in range(0, s.shape[1], LANES):
+        n = borrow(s, first, lanes)
+        for k in range(len(t) - 1):
+            before, after = t[k, first:], t[k + 1, first:]
+            for i in range(n):
+                after[i] = before[i] - log(to_unit(next_word(lanes, i))) * mean
+        restore(s, first, lanes)
 
 
-@kernel
+@lean
 def _by_counts(s: Array, length: float, windows: Array, left: Array, t: Array) -> None:
     """Each window has a Poisson count of uniform times. They are drawn in order: the next is the
     least of those that are `left`."""
@@ -112,7 +127,7 @@ class Poisson(CountingProcess):
         # A step is an arrival, so every path has the same count.
         tile = {"t": t, "X": state["X"][0] + np.arange(steps + 1.0)[:, None] * (rate > 0)}
         if self.method == "gaps" or not rate:
-            _by_gaps(rate, streams.exponential(steps), t)
+            _by_gaps(streams.state, 1 / rate if rate else math.inf, t)
             return tile
         windows, left = (
             np.array(state.get(key, 0 * t[0])) for key in ("windows so far", "left in window")

@@ -1,7 +1,7 @@
 """The tile loop: advance, watch, and let go of each path as soon as its questions are decided."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -12,9 +12,9 @@ from sojourn.language.algebra import separate
 from sojourn.language.intervals import Interval, enclose
 from sojourn.language.operators import evaluate
 from sojourn.language.questions import Question
-from sojourn.language.tree import ONE, Expr, Total, Variable, find, unknowns
+from sojourn.language.tree import ONE, Expr, Number, Total, Variable, find, unknowns
 from sojourn.models.model import Model, Watched
-from sojourn.paths.walker import Walker
+from sojourn.paths.walker import View, Walker
 from sojourn.paths.watchers import WATCHERS, antiderivative
 from sojourn.streams.sfc64 import Streams
 
@@ -36,39 +36,91 @@ def check_watchable(model: Model, question: Question) -> None:
                 antiderivative(total, time_part)
 
 
-def simulate(
-    model: Model, exprs: Sequence[Expr], streams: Streams, max_steps: int
-) -> dict[Expr, Draws]:
-    """Each of `exprs` on one path per stream. No path is stored, dropped or clamped."""
-    n, watched = len(streams), Watched(tuple(find(Variable, *exprs)))
-    watchers: dict[Expr, Any] = {v: WATCHERS[type(v)](v, n) for v in watched.variables}
-    draws = {expr: Draws(np.empty(n), np.empty(n), np.empty(n, bool)) for expr in exprs}
-    walker = Walker(model, streams, model.begin(streams), watched)
-    if model.signature.clock == "discrete":
-        max_steps = int(min(max_steps, max(watched.horizon, 1)))
-    bounds: dict[Expr, Interval] = {}
+class _Block:
+    """Paths, with a watcher for each variable, and what has become of each expression."""
 
-    def progress(expr: Expr) -> Draws:
-        """What is known of `expr`. Finished variables give its value, even if that is undefined."""
-        done = reduce(np.logical_and, (watchers[v].done for v in unknowns(expr)), np.True_)
-        value = evaluate(expr, {variable: known.low for variable, known in bounds.items()})
-        low, high = (value, value) if done.all() else enclose(expr, bounds)
+    def __init__(self, model: Model, exprs: Sequence[Expr], streams: Streams) -> None:
+        n, watched = len(streams), Watched(tuple(find(Variable, *exprs)))
+        self.watchers: dict[Expr, Any] = {v: WATCHERS[type(v)](v, n) for v in watched.variables}
+        self.draws = {x: Draws(np.empty(n), np.empty(n), np.zeros(n, bool)) for x in exprs}
+        self.walker = Walker(model, streams, model.begin(streams), watched)
+        self.fixed = {t: Interval(*[np.array(t.value)] * 2) for t in find(Number, *self.watchers)}
+
+    def watch(self, view: View) -> None:
+        self.view, self.known = view, dict[Expr, Interval]()
+        for watcher in self.watchers.values():
+            watcher.watch(view, self.clock)
+
+    def bounds(self, variable: Expr) -> Interval:
+        if variable not in self.known:
+            self.known[variable] = self.watchers[variable].bounds(self.view, self.clock)
+        return self.known[variable]
+
+    def clock(self, time: Expr) -> Interval:
+        if isinstance(time, Number):
+            return self.fixed[time]
+        return enclose(time, {variable: self.bounds(variable) for variable in unknowns(time)})
+
+    def done(self, variables: Iterable[Expr]) -> Array:
+        flags = [self.watchers[variable].done for variable in variables]
+        return np.asarray(reduce(np.logical_and, flags) if flags else True)
+
+    def progress(self, expr: Expr) -> Draws:
+        """Finished variables give its value, even if that is undefined."""
+        if isinstance(expr, Number):
+            return Draws(value := np.array(expr.value), value, np.array(False))
+        bounds = {variable: self.bounds(variable) for variable in unknowns(expr)}
+        value, done = (
+            evaluate(expr, {v: known.low for v, known in bounds.items()}),
+            self.done(bounds),
+        )
+        if done.all():
+            return Draws(value, value, ~done)
+        low, high = enclose(expr, bounds)
         return Draws(np.where(done, value, low), np.where(done, value, high), ~done & (low != high))
 
-    while len(walker.ids):
-        view = walker.advance(max_steps)
-        for variable, watcher in watchers.items():
-            bounds[variable] = watcher.see(view, lambda time: enclose(time, bounds))
-        known = [progress(expr) for expr in draws]
+    def review(self, max_steps: int) -> None:
+        """Let go of the paths that are decided, or can go no further."""
+        walker, known = self.walker, [self.progress(expr) for expr in self.draws]
         wanted = reduce(np.logical_or, (each.censored for each in known)) & ~walker.spent(max_steps)
-        if not wanted.all():
-            leaving, staying = np.flatnonzero(~wanted), np.flatnonzero(wanted)
-            for result, each in zip(draws.values(), known, strict=True):
-                for column, values in zip(result, each, strict=True):
-                    column[walker.ids[leaving]] = values[leaving] if values.ndim else values
-            walker.keep(staying)
-            for watcher in watchers.values():
-                watcher.keep(staying)
-    for low, high, censored in draws.values():
-        low[censored & np.isnan(low)], high[censored & np.isnan(high)] = -math.inf, math.inf
-    return draws
+        if (staying := wanted.nonzero()[0]).size == len(wanted):
+            return
+        # Those that stay are written too, as that is quicker than picking out the others.
+        places = walker.ids if len(walker.ids) < len(next(iter(self.draws.values())).low) else ...
+        for result, each in zip(self.draws.values(), known, strict=True):
+            for column, values in zip(result, each, strict=True):
+                column[places] = values
+        walker.keep(staying)
+        for watcher in self.watchers.values():
+            watcher.keep(staying)
+
+
+@np.errstate(all="ignore")
+def simulate(
+    model: Model, exprs: Sequence[Expr], streams: Streams, max_steps: int
+) -> tuple[dict[Expr, Draws], int]:
+    """Each of `exprs` on one path per stream; and the bytes in all its tiles. No path is stored,
+    dropped or clamped.
+
+    A review costs as much as several tiles. So one is held when many paths have finished, or the
+    last let many go, and otherwise at lengthening intervals.
+    """
+    block = _Block(model, exprs, streams)
+    walker, due, size = block.walker, 0.0, 0
+    if model.signature.clock == "discrete":
+        max_steps = int(min(max_steps, max(walker.watched.horizon, 1)))
+    # Up to a fixed time, little is decided early.
+    patience = 1.25 if walker.watched.horizon == math.inf else 4.0
+    while paths := len(walker.ids):
+        block.watch(view := walker.advance(max_steps))
+        size += sum(rows.nbytes for rows in view.tile.values())
+        if (
+            walker.steps >= min(due, max_steps)
+            or 4 * np.count_nonzero(block.done(block.watchers)) > paths
+        ):
+            block.review(max_steps)
+            due = walker.steps * (1.0 if 8 * len(walker.ids) < 7 * paths else patience)
+    for low, high, censored in block.draws.values():
+        if censored.any():
+            low[censored & np.isnan(low)], high[censored & np.isnan(high)] = -math.inf, math.inf
+    return block.draws, size

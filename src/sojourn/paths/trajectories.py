@@ -12,20 +12,18 @@ from sojourn.models.model import Model, Watched
 from sojourn.paths.walker import View, Walker
 from sojourn.streams.sfc64 import Streams
 
-MAX_ROWS = 10**8
+MAX_ROWS = 2 * 10**8
 
 
 @kernel
 def _read_at(t: Array, values: Array, times: Array, ids: Array, out: Array) -> None:
     """Fill in the times that this tile covers."""
     for i in range(len(ids)):
-        row, own = 0, min(i, t.shape[1] - 1)
-        for k in range(
-            np.searchsorted(times, t[0, own]), np.searchsorted(times, t[-1, own], side="right")
-        ):
-            while row + 1 < len(t) and t[row + 1, own] <= times[k]:
+        row, last = 0, np.searchsorted(times, t[-1, i], side="right")
+        for k in range(np.searchsorted(times, t[0, i]), last):
+            while row + 1 < len(t) and t[row + 1, i] <= times[k]:
                 row += 1
-            out[ids[i], k] = values[row, i]
+            out[k, ids[i]] = values[row, i]
 
 
 def _tiles(model: Model, streams: Streams, watched: Watched) -> Iterator[tuple[View, Array]]:
@@ -35,6 +33,8 @@ def _tiles(model: Model, streams: Streams, watched: Watched) -> Iterator[tuple[V
     while len(walker.ids):
         view = walker.advance(max(until, 1) if discrete else math.inf)
         yield view, walker.ids
+        if view.latest < until and "stalled" not in view.tile:
+            continue
         going = view.now < until
         for k in np.flatnonzero(going & walker.spent(MAX_ROWS))[:1]:
             raise Unsupported(
@@ -46,16 +46,19 @@ def _tiles(model: Model, streams: Streams, watched: Watched) -> Iterator[tuple[V
 
 
 def at_times(model: Model, streams: Streams, times: Array, out: Mapping[Expr, Array]) -> None:
-    """Each array of `out` gets a row for each path, and a column for each time."""
+    """Each array of `out` gets a row for each time, and a column for each path."""
     for view, ids in _tiles(model, streams, Watched((), tuple(out), 0, tuple(times.tolist()))):
+        if view.times.ndim == 2:
+            for f, values in out.items():
+                _read_at(view.times, np.asarray(view.read(f), float), times, ids, values)
+            continue
+        # The paths are in step, so whole rows are copied.
+        due = range(times.searchsorted(view.times[0]), times.searchsorted(view.latest, "right"))
+        rows = (view.times.searchsorted(times[due.start : due.stop], "right") - 1).tolist()
         for f, values in out.items():
-            _read_at(
-                np.ascontiguousarray(view.t),
-                np.ascontiguousarray(view.read(f), float),
-                times,
-                ids,
-                values,
-            )
+            read = view.read(f)
+            for k, row in zip(due, rows, strict=True):
+                values[k] = read[row]
 
 
 def at_jumps(model: Model, streams: Streams, until: float, reads: list[Expr], limit: int) -> Array:

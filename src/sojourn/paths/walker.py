@@ -11,7 +11,11 @@ from sojourn.language.tree import Expr
 from sojourn.models.model import Model, State, Tile, Watched
 from sojourn.streams.sfc64 import Streams
 
-TILE = 2**16  # Steps in a tile, over all of its paths.
+TILE = 2**18  # Steps in a tile, over all of its paths.
+
+
+# Once glibc has freed a large block it keeps that much at hand. Else each tile is new pages.
+np.empty(12 * TILE)
 
 
 class View:
@@ -22,12 +26,30 @@ class View:
         self.t = tile["t"]
         self.shape = len(self.t), paths
         self.state: State = {
-            key: np.broadcast_to(rows[-1], (paths, *rows.shape[2:])) for key, rows in tile.items()
+            key: rows[-1] if rows.shape[1] == paths else rows[-1].repeat(paths, axis=0)
+            for key, rows in tile.items()
         }
         self.now = self.state["t"]
 
+    @cached_property
+    def times(self) -> Array:
+        """As kernels take them: a row for each moment, or just a number if all paths share it."""
+        return np.ascontiguousarray(self.t[:, 0] if self.t.shape[1] == 1 else self.t, float)
+
+    @cached_property
+    def latest(self) -> float:
+        return float(self.t[-1].max())
+
     def read(self, f: Expr) -> Array:
-        return np.broadcast_to(self.model.read(f, self.tile), self.shape)
+        values = self.model.read(f, self.tile)
+        return values if values.shape == self.shape else np.full(self.shape, values)
+
+    def read_at(self, f: Expr, rows: Array, paths: Array) -> Array:
+        """At one row of each of some paths, which is less work than reading them all."""
+        columns = {key: x for key, x in self.tile.items() if x.ndim == 2 and len(x) == len(self.t)}
+        return self.model.read(
+            f, {k: x[rows, paths * (x.shape[1] > 1)] for k, x in columns.items()}
+        )
 
     def outlook(self, f: Expr) -> Interval:
         return self.model.outlook(f, self.state)
@@ -68,12 +90,18 @@ class Walker:
         self.steps = 0
 
     def advance(self, limit: float = math.inf) -> View:
-        """The next tile, within `limit` steps from the start. Tiles grow, as paths may be short."""
-        steps = min(max(self.steps, 4), max(TILE // len(self.ids), 4), limit - self.steps)
-        tile = self.model.advance(self.state, self.streams, int(steps), self.watched)
-        view = View(self.model, tile, len(self.ids))
-        self.steps += int(steps)
-        self.state = {key: np.ascontiguousarray(row) for key, row in view.state.items()}
+        """The next tile, within `limit` steps from the start. Tiles grow, as paths may be short.
+
+        They have an even number of steps, since normal draws come in pairs.
+        """
+        most = max(min(self.steps, TILE // len(self.ids)) // 2 * 2, 4)
+        steps = int(min(max(most, self.model.leap(self.watched)), limit - self.steps))
+        view = View(
+            self.model,
+            self.model.advance(self.state, self.streams, steps, self.watched),
+            len(self.ids),
+        )
+        self.steps, self.state = self.steps + steps, view.state
         return view
 
     def spent(self, max_steps: int) -> Array:
@@ -83,5 +111,5 @@ class Walker:
 
     def keep(self, paths: Array) -> None:
         self.ids = self.ids[paths]
-        self.state = {key: row[paths] for key, row in self.state.items()}
+        self.state = {key: row.take(paths, axis=0) for key, row in self.state.items()}
         self.streams.keep(paths)

@@ -1,14 +1,14 @@
 """Watchers follow one random variable along every path of a block. They draw nothing.
 
-After each tile a watcher gives bounds on its variable: a hit that is still to come lies between
-now and infinity. Where the bounds meet, or the variable's time is up, it is `done`.
+A watcher sees every tile, and when asked gives bounds on its variable: a hit that is still to come
+lies between now and infinity. Where the bounds meet, or the variable's time is up, it is `done`.
 """
 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -17,10 +17,9 @@ from sojourn.arrays import Array
 from sojourn.errors import Unsupported
 from sojourn.language.algebra import exponential, separate
 from sojourn.language.intervals import UNKNOWN, Interval, enclose, product, select
-from sojourn.language.operators import OPERATORS, holds, multiply
+from sojourn.language.operators import OPERATORS, multiply
 from sojourn.language.tree import (
     ONE,
-    ZERO,
     At,
     Expr,
     Extreme,
@@ -34,6 +33,7 @@ from sojourn.language.tree import (
 )
 from sojourn.laws.quadrature import OCTAVES, Antiderivative, remainders
 from sojourn.models.model import NEVER
+from sojourn.paths import scans
 from sojourn.paths.walker import View
 
 _V = TypeVar("_V", bound=Variable)
@@ -53,75 +53,85 @@ class Watcher(ABC, Generic[_V]):
         self.value, self.done = self.value[paths], self.done[paths]
 
     @abstractmethod
-    def watch(self, view: View, clock: Clock) -> Interval:
-        """Update `value` and `done`, and return bounds for the paths that are not done."""
+    def watch(self, view: View, clock: Clock) -> None:
+        """Update `value` and `done`. Every tile is watched, so this must be quick."""
 
-    @np.errstate(all="ignore")
-    def see(self, view: View, clock: Clock) -> Interval:
-        if not self.done.all():
-            bounds = self.watch(view, clock)
-            self.finish(bounds.known, bounds.low)
-            return select(self.done, Interval(self.value, self.value), bounds)
-        return Interval(self.value, self.value)
+    @abstractmethod
+    def pending(self, view: View, clock: Clock) -> Interval:
+        """Bounds for the paths that are not done, once `view` has been watched."""
+
+    def bounds(self, view: View, clock: Clock) -> Interval:
+        if self.done.all():
+            return Interval(self.value, self.value)
+        bounds = self.pending(view, clock)
+        self.finish(bounds.known, bounds.low)
+        return select(self.done, Interval(self.value, self.value), bounds)
 
     def finish(self, paths: Array, value: Array | float) -> None:
         self.value = np.where(paths & ~self.done, value, self.value)
         self.done = self.done | paths
 
-    def finish_at_first(self, rows: Array, times: Array, since: Array | float = 0.0) -> None:
-        """Finish each path at the time of its first true row, but no earlier than `since`."""
-        paths = np.flatnonzero(rows.any(axis=0) & ~self.done)
-        first = np.broadcast_to(times, rows.shape)[rows[:, paths].argmax(axis=0), paths]
-        self.value[paths] = np.maximum(first, np.broadcast_to(since, self.done.shape)[paths])
-        self.done[paths] = True
-
 
 class AtWatcher(Watcher[At]):
-    def watch(self, view: View, clock: Clock) -> Interval:
-        time = clock(self.variable.time)
-        self.finish(time.low == math.inf, math.nan)
-        if (due := (view.now >= time.low) & ~self.done).any():
-            row = np.maximum((view.t <= time.low).sum(axis=0) - 1, 0)
-            self.finish(due, view.read(self.variable.f)[row, np.arange(len(due))])
-        if self.done.all():
-            return UNKNOWN
+    def watch(self, view: View, clock: Clock) -> None:
+        time = clock(self.variable.time).low
+        if time.ndim:
+            self.finish(time == math.inf, math.nan)
+        elif time > view.latest:
+            return
+        paths, rows = scans.rows_at(view.times, time, self.done)
+        if len(paths):
+            self.value[paths], self.done[paths] = view.read_at(self.variable.f, rows, paths), True
+
+    def pending(self, view: View, clock: Clock) -> Interval:
+        self.finish((time := clock(self.variable.time)).low == math.inf, math.nan)
         return select(time.high < math.inf, view.outlook(self.variable.f), UNKNOWN)
 
 
 class HitWatcher(Watcher[Hit]):
-    def watch(self, view: View, clock: Clock) -> Interval:
-        since, met = clock(self.variable.since).low, holds(view.read(self.variable.condition))
-        if self.variable.since != ZERO:
-            met = met & (view.ends > since)
-        self.finish_at_first(met, view.t, since)
+    def watch(self, view: View, clock: Clock) -> None:
+        since, met = clock(self.variable.since).low, view.read(self.variable.condition)
+        scans.first_times(view.times, met, since, self.value, self.done)
+
+    def pending(self, view: View, clock: Clock) -> Interval:
         possible = view.outlook(self.variable.condition).high != 0
-        return Interval(np.where(possible, np.maximum(view.soon, since), math.inf), math.inf)
+        earliest = np.maximum(view.soon, clock(self.variable.since).low)
+        return Interval(np.where(possible, earliest, math.inf), math.inf)
 
 
 class NextJumpWatcher(Watcher[NextJump]):
-    def watch(self, view: View, clock: Clock) -> Interval:
-        time = clock(self.variable.time).low
-        self.finish_at_first(view.jumps & (view.t[1:] > time), view.t[1:])
-        earliest = np.maximum(view.soon, np.nextafter(time, math.inf))
+    def watch(self, view: View, clock: Clock) -> None:
+        jumps = view.jumps & (view.t[1:] > clock(self.variable.time).low)
+        scans.first_times(view.times[1:], jumps, np.zeros(()), self.value, self.done)
+
+    def pending(self, view: View, clock: Clock) -> Interval:
+        earliest = np.maximum(view.soon, np.nextafter(clock(self.variable.time).low, math.inf))
         return Interval(np.where(view.frozen, math.inf, earliest), math.inf)
 
 
 class LastJumpWatcher(Watcher[LastJump]):
     initial = 0.0
 
-    def watch(self, view: View, clock: Clock) -> Interval:
-        time = clock(self.variable.time)
-        jumps = np.where(view.jumps & (view.t[1:] <= time.low), view.t[1:], 0.0)
+    def watch(self, view: View, clock: Clock) -> None:
+        time = clock(self.variable.time).low
+        jumps = np.where(view.jumps & (view.t[1:] <= time), view.t[1:], 0.0)
         self.value = np.maximum(self.value, jumps.max(axis=0))
-        self.done |= (view.now >= time.low) | view.frozen
-        return Interval(self.value, time.high)
+        self.done |= view.now >= time
+
+    def pending(self, view: View, clock: Clock) -> Interval:
+        self.done |= view.frozen
+        return Interval(self.value, clock(self.variable.time).high)
 
 
 class ExtremeWatcher(Watcher[Extreme]):
     """Written for the maximum: a minimum is minus the maximum of minus f."""
 
-    def watch(self, view: View, clock: Clock) -> Interval:
-        f, sign = self.variable.f, 1.0 if self.variable.op == "max" else -1.0
+    @property
+    def sign(self) -> float:
+        return 1.0 if self.variable.op == "max" else -1.0
+
+    def watch(self, view: View, clock: Clock) -> None:
+        f, sign = self.variable.f, self.sign
         since, until = clock(self.variable.since).low, clock(self.variable.until).low
         values = sign * view.read(f)
         if "high" in view.tile:  # A diffusion also has extremes between its rows.
@@ -134,7 +144,9 @@ class ExtremeWatcher(Watcher[Extreme]):
         self.value = np.where(seen, sign * np.fmax(best, sign * self.value), self.value)
         self.finish(seen & np.isnan(best), math.nan)
         self.done |= (view.now >= until) | (since == math.inf)
-        outlook = view.outlook(f)
+
+    def pending(self, view: View, clock: Clock) -> Interval:
+        outlook, sign = view.outlook(self.variable.f), self.sign
         fixed = isinstance(self.variable.since, Number) and isinstance(self.variable.until, Number)
         further = OPERATORS[self.variable.op](self.value, outlook.high if sign > 0 else outlook.low)
         further = np.where(np.isnan(further), sign * math.inf, further)
@@ -145,14 +157,35 @@ class ExtremeWatcher(Watcher[Extreme]):
 class TotalWatcher(Watcher[Total]):
     initial = 0.0
 
-    def watch(self, view: View, clock: Clock) -> Interval:
+    def watch(self, view: View, clock: Clock) -> None:
+        since, until = clock(self.variable.since).low, clock(self.variable.until).low
+        f, kind, sums = self.variable.f, view.model.signature.clock, self.value.copy()
+        if kind == "diffusion":
+            weights = view.tile["weight"] * ((since <= view.t) & (view.t < until))
+            sums += multiply(view.read(f), weights).sum(axis=0)
+        for state_part, time_part in (
+            self._parts if kind == "continuous" else [(f, ONE)] * (kind == "discrete")
+        ):
+            values = view.read(state_part)
+            if time_part == ONE:
+                scans.integrate(view.times, values, since, until, sums)
+                continue
+            times = np.minimum(np.maximum(view.t, since), np.maximum(until, since))
+            lengths = np.diff(antiderivative(self.variable, time_part)(times), axis=0)
+            lengths[np.isnan(lengths)] = 0.0  # From infinity to infinity.
+            sums += multiply(values[:-1], lengths).sum(axis=0)
+        np.copyto(sums, self.value, where=self.done)
+        self.value = sums
+        if until.ndim or since.ndim or until <= view.latest:
+            self.done |= (view.now >= until) | (since == math.inf)
+
+    @cached_property
+    def _parts(self) -> list[tuple[Expr, Expr]]:
+        return separate(self.variable.f)
+
+    def pending(self, view: View, clock: Clock) -> Interval:
         since, until = clock(self.variable.since), clock(self.variable.until)
-        self.value = np.where(
-            self.done, self.value, self.value + self._gain(view, since.low, until.low)
-        )
-        self.done |= (view.now >= until.low) | (since.low == math.inf) | np.isnan(self.value)
-        if self.done.all():
-            return UNKNOWN
+        self.done |= np.isnan(self.value)
         # A diffusion's integral is sampled, and stays unbiased only if it is sampled to its end.
         least = np.fmax(until.low - np.maximum(view.now, since.high), 0.0)
         if "weight" in view.tile:
@@ -160,7 +193,7 @@ class TotalWatcher(Watcher[Total]):
         span = Interval(least, np.fmax(until.high - np.maximum(view.now, since.low), 0.0))
         with suppress(Unsupported):
             low = high = self.value
-            for state_part, time_part in separate(self.variable.f):
+            for state_part, time_part in self._parts:
                 outlook = view.outlook(state_part)
                 rest = (
                     product(outlook, span)
@@ -169,25 +202,10 @@ class TotalWatcher(Watcher[Total]):
                 )
                 low, high = low + rest.low, high + rest.high
             # A discounted total never ends, but what is left of it soon cannot matter.
-            self.done |= np.maximum(high - self.value, self.value - low) <= NEVER * np.abs(
-                self.value
-            )
+            doubt = np.maximum(high - self.value, self.value - low)
+            self.done |= doubt <= NEVER * np.abs(self.value)
             return Interval(low, high)
         return UNKNOWN
-
-    def _gain(self, view: View, since: Array, until: Array) -> Array:
-        f, clock = self.variable.f, view.model.signature.clock
-        if clock == "diffusion":
-            weights = view.tile["weight"] * ((since <= view.t) & (view.t < until))
-            return np.asarray(multiply(view.read(f), weights).sum(axis=0))
-        times = np.minimum(np.maximum(view.t, since), np.maximum(until, since))
-        gain = np.zeros(view.shape[1])
-        for state_part, time_part in [(f, ONE)] if clock == "discrete" else separate(f):
-            marks = times if time_part == ONE else antiderivative(self.variable, time_part)(times)
-            lengths = np.diff(marks, axis=0)
-            lengths[np.isnan(lengths)] = 0.0  # From infinity to infinity.
-            gain += multiply(view.read(state_part)[:-1], lengths).sum(axis=0)
-        return gain
 
 
 @lru_cache(maxsize=64)

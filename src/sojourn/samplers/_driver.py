@@ -16,8 +16,16 @@ from sojourn.models.target import Target
 from sojourn.samplers.sampler import Kit, Sampler, step
 from sojourn.streams.sfc64 import Streams
 
-_DEFAULTS = named(_hooks.changed, _hooks.observe)
+_TURN = 32
 _CARRIED = ("state", "memory", "best")
+
+
+def measure(x: Array, kit: Kit, memory: Array, out: Array) -> None:
+    """A sampler that keeps the state in a better form may do this itself."""
+    observe(x, kit.data, out)
+
+
+_DEFAULTS = named(_hooks.changed, _hooks.observe, measure)
 
 
 def run(
@@ -34,9 +42,11 @@ def run(
     states, memories, best = chains
     d = states.shape[1] - 1
     measuring = len(wanted) > 0 and wanted[-1] >= d
-    for i in range(len(states)):
+    # Chains take short turns, so that the rows which they share stay in the cache.
+    for turn in range(-(-rows.shape[1] // _TURN) * len(states)):
+        first, i = turn // len(states) * _TURN, turn % len(states)
         x, memory, now = states[i, 1:], memories[i], states[i, 0]
-        for k in range(rows.shape[1]):
+        for k in range(first, min(first + _TURN, rows.shape[1])):
             if k:
                 now, rows[0, k, i], cost = step(s, i, x, now, tuning - k + 1, kit, memory)
                 rows[1, k, i] = rows[1, k - 1, i] + cost
@@ -45,7 +55,7 @@ def run(
                 for site in range(d):
                     best[i, 1 + site] = x[site]
             if measuring:
-                observe(x, kit.data, measures)
+                measure(x, kit, memory, measures)
             for row in range(len(wanted)):
                 rows[2 + row, k, i] = (
                     x[wanted[row]] if wanted[row] < d else measures[wanted[row] - d]
@@ -70,7 +80,8 @@ class Driver:
         self.target, self.sampler = target, sampler
         (hooks, data), (self.functions, own) = target.hooks, sampler.program(target)
         self.functions = {**_DEFAULTS, **hooks, **self.functions, **named(run)}
-        self.kit = Kit(data, *target.space[1:], own)
+        _, lower, upper, spacing = target.space
+        self.kit = Kit(data, lower, upper, spacing, bool(np.isfinite([lower, upper]).any()), own)
         names = (*target.signature.coordinates, *map(Name, target.measured))
         self.places = {name: k for k, name in enumerate(names)}
 

@@ -17,7 +17,8 @@ from sojourn.errors import Unsupported
 from sojourn.models._hooks import changed, log_density
 from sojourn.models.target import Target
 from sojourn.samplers.sampler import Kit, check_listable
-from sojourn.streams.sfc64 import draw_normal, draw_uniform
+from sojourn.streams.sfc64 import draw_uniform
+from sojourn.streams.ziggurat import add_normals
 
 EVERY = -1
 Proposed = tuple[float, float, int, int]
@@ -40,7 +41,7 @@ def any_site(s: Array, i: int, sites: int) -> int:
 
 def inside(y: Array, kit: Kit) -> bool:
     within = True
-    for k in range(len(y)):
+    for k in range(len(y) if kit.bounded else 0):
         within &= kit.lower[k] < y[k] < kit.upper[k]
     return within
 
@@ -213,14 +214,16 @@ class Real(NamedTuple):
 
     @staticmethod
     def propose(s: Array, i: int, y: Array, now: float, heat: float, kit: Kit) -> Proposed:
-        own, ratio = kit.own[0], 0.0
-        for k in range(len(y)):
-            z = draw_normal(s, i) if own.normal else 2.0 * draw_uniform(s, i) - 1.0
-            step = own.step[k] * math.sqrt(heat)
-            if len(own.centre):
-                ratio += (z * z - ((y[k] - own.centre[k]) / step) ** 2) / 2
-                y[k] = own.centre[k]
-            y[k] += step * z
+        own, ratio, stretch = kit.own[0], 0.0, math.sqrt(heat)
+        for k in range(len(own.centre)):
+            ratio -= ((y[k] - own.centre[k]) / (own.step[k] * stretch)) ** 2 / 2
+            y[k] = own.centre[k]
+        if own.normal:
+            add_normals(s, i, own.step, stretch, y)
+        for k in range(0 if own.normal else len(y)):
+            y[k] += own.step[k] * stretch * (2.0 * draw_uniform(s, i) - 1.0)
+        for k in range(len(own.centre)):
+            ratio += ((y[k] - own.centre[k]) / (own.step[k] * stretch)) ** 2 / 2
         return log_density(y, kit.data) if inside(y, kit) else -math.inf, ratio, EVERY, EVERY
 
     def moves(self, target: Target) -> Iterator[Move]:

@@ -19,7 +19,8 @@ from sojourn.samplers._proposals import inside
 from sojourn.samplers.sampler import Kit, Sampler, Stepped
 from sojourn.settings import Float
 from sojourn.streams.cholesky import cholesky
-from sojourn.streams.sfc64 import draw_normal, draw_uniform
+from sojourn.streams.sfc64 import draw_uniform
+from sojourn.streams.ziggurat import draw_normal
 
 SCALE, SEEN, WINDOW, MOVES, REST = range(5)  # Then the proposal, means, sums and factor.
 

@@ -1,6 +1,7 @@
 """Geman and Geman's (1984) sampler: redraw one coordinate from its law given the others."""
 
 import math
+from collections.abc import Iterable
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -16,7 +17,8 @@ from sojourn.models.model import Efficiency, Run
 from sojourn.models.target import Target
 from sojourn.samplers._linear import Linear
 from sojourn.samplers.sampler import Kernel, Kit, Sampler, Stepped, check_listable
-from sojourn.streams.sfc64 import draw_normal, draw_uniform
+from sojourn.streams.sfc64 import draw_uniform
+from sojourn.streams.ziggurat import draw_normal
 
 
 def redraw(s: Array, i: int, x: Array, site: int, now: float, kit: Kit, logs: Array) -> Stepped:
@@ -74,11 +76,15 @@ class Gibbs(Sampler):
             (len(x), 2 * target.space.counts.max() if target.space.kind == "whole" else 0)
         )
 
+    def order(self, target: Target) -> Iterable[int]:
+        """Of the sites in a sweep."""
+        return range(target.space.dimension)
+
     def kernel(self, target: Target) -> Kernel:
         self.program(target)
         listed, space, factors = target.enumeration, target.space, []
         check_listable(len(listed) * space.counts.sum())
-        for site in range(space.dimension):
+        for site in self.order(target):
             rows = np.array([listed.moved({site: value}) for value in space.values(site)])
             chances = special.softmax(
                 np.where(rows >= 0, listed.log_weights[rows], -math.inf), axis=0

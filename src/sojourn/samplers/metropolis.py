@@ -17,6 +17,7 @@ from sojourn.samplers._one_step import OneStep
 from sojourn.samplers._proposals import EVERY, Proposal, Proposed
 from sojourn.samplers.sampler import Kernel, Kit, Sampler, Stepped
 from sojourn.settings import Numbers
+from sojourn.streams.elementary import log
 from sojourn.streams.sfc64 import draw_uniform
 
 _USUAL = {"whole": "walk", "permutation": "transposition", "real": "normal"}
@@ -33,12 +34,14 @@ def propose(s: Array, i: int, y: Array, now: float, heat: float, kit: Kit) -> Pr
 
 def update(s: Array, i: int, x: Array, y: Array, now: float, heat: float, kit: Kit) -> Stepped:
     """One proposal at the temperature `heat`. The copy y equals x before and after."""
+    # Drawn first and always, its logarithm is ready by the time that it is wanted.
+    bar = log(draw_uniform(s, i))
     new, ratio, a, b = propose(s, i, y, now, heat, kit)
-    odds = (new - now) / heat + ratio
-    accepted = new < math.inf and (odds >= 0.0 or math.log(draw_uniform(s, i)) < odds)
+    accepted = (new < math.inf) & (bar < (new - now) / heat + ratio)
     if a == EVERY:
+        kept, other = (y, x) if accepted else (x, y)
         for k in range(len(x)):
-            x[k] = y[k] = y[k] if accepted else x[k]
+            other[k] = kept[k]
     else:
         x[a] = y[a] = y[a] if accepted else x[a]
         x[b] = y[b] = y[b] if accepted else x[b]

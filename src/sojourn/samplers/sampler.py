@@ -30,6 +30,7 @@ class Kit(NamedTuple):
     lower: Array
     upper: Array
     spacing: float
+    bounded: bool
     own: Any
 
 

@@ -46,14 +46,14 @@ class Series(Evidence):
 
     @classmethod
     def of(cls, chains: Array, probability: bool = False) -> Self:
-        draws = Mean.of(Moments.of(chains.reshape(1, -1)))
+        draws, ranks = Mean.of(Moments.of(chains.reshape(1, -1))), diagnostics.Ranks(chains)
         return cls(
             replace(draws, signed=bool(chains.min() < 0 < chains.max())),
             diagnostics.ess(chains),
-            diagnostics.rhat(chains),
+            ranks.rhat,
             probability,
-            diagnostics.ess_bulk(chains),
-            diagnostics.ess_tail(chains),
+            ranks.ess_bulk,
+            ranks.ess_tail,
             next(iter(diagnostics.autocorrelation(chains, 1)), None),
             flaw=_stuck(chains),
         )

@@ -10,11 +10,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from sojourn.arrays import Array, inline, kernel
+from sojourn.arrays import Array, inline, lean
 from sojourn.streams.elementary import cos_pi, log
+from sojourn.streams.memory import local
 
-BLOCK = 4096
+BLOCK, LANES = 4096, 256
+STATE = 4 * LANES  # The words of that many generators.
 SCHEME = 1  # Part of every key: raise it when any kernel's use of its stream changes.
+
+
+_NONE = np.empty((0, 0))
 
 
 def digest(content: object) -> str:
@@ -28,7 +33,8 @@ def stream_key(*content: object) -> int:
 
 
 @inline
-def _step(a: Any, b: Any, c: Any, counter: Any) -> tuple[Any, Any, Any, Any, Any]:
+def step(a: Any, b: Any, c: Any, counter: Any) -> tuple[Any, Any, Any, Any, Any]:
+    """A word of random bits, and the generator's state after it."""
     out = a + b + counter
     rotated = (c << np.uint64(24)) | (c >> np.uint64(40))
     return (
@@ -48,60 +54,134 @@ def to_unit(bits: Any) -> float:
 
 
 @inline
-def _to_normal(u: float, v: float) -> float:
-    """Box and Muller's transform."""
-    return float(np.sqrt(-2.0 * log(u)) * cos_pi(v))
+def draw_bits(s: Array, i: int) -> Any:
+    """The next word of stream `i`, for kernels that need an uneven number of draws."""
+    out, s[0, i], s[1, i], s[2, i], s[3, i] = step(s[0, i], s[1, i], s[2, i], s[3, i])
+    return out
 
 
 @inline
 def draw_uniform(s: Array, i: int) -> float:
-    """The next uniform of stream `i`, for kernels that need an uneven number of draws."""
-    out, s[0, i], s[1, i], s[2, i], s[3, i] = _step(s[0, i], s[1, i], s[2, i], s[3, i])
-    return to_unit(out)
+    return to_unit(draw_bits(s, i))
 
 
-@kernel
-def draw_normal(s: Array, i: int) -> float:
-    u = draw_uniform(s, i)
-    return _to_normal(u, draw_uniform(s, i))
+# Streams that step together are copied out a few at a time. Those stay in the nearest cache, and
+# lie at fixed offsets, from which the compiler can tell that it is safe to vectorise.
 
 
-@kernel
-def _fill(a: Array, b: Array, c: Array, counter: Array, out: Array) -> None:
-    for k in range(out.shape[0]):
-        row = out[k]
+@inline
+def borrow(s: Array, first: int, lanes: Array) -> int:
+    """Copy the streams from `first` on to `lanes`, as many as there is room for."""
+    n = min(LANES, s.shape[1] - first)
+    for word in range(4):
+        row = s[word, first:]
+        for i in range(n):
+            lanes[word * LANES + i] = row[i]
+    return int(n)
+
+
+@inline
+def restore(s: Array, first: int, lanes: Array) -> None:
+    for word in range(4):
+        row = s[word, first : first + LANES]
         for i in range(len(row)):
-            row[i], a[i], b[i], c[i], counter[i] = _step(a[i], b[i], c[i], counter[i])
+            row[i] = lanes[word * LANES + i]
 
 
-@kernel
-def _uniforms(bits: Array, out: Array) -> None:
-    for i in range(len(bits)):
-        out[i] = to_unit(bits[i])
+@inline
+def next_word(lanes: Array, i: int) -> Any:
+    a, b, c, counter = i, LANES + i, 2 * LANES + i, 3 * LANES + i
+    out, lanes[a], lanes[b], lanes[c], lanes[counter] = step(
+        lanes[a], lanes[b], lanes[c], lanes[counter]
+    )
+    return out
 
 
-@kernel
-def _exponentials(u: Array) -> None:
-    for i in range(len(u)):
-        u[i] = -log(u[i])
+@lean
+def _bits(s: Array, out: Array) -> None:
+    lanes = local(STATE, np.uint64)
+    for first in range(0, s.shape[1], LANES):
+        n = borrow(s, first, lanes)
+        for k in range(len(out)):
+            row = out[k, first:]
+            for i in range(n):
+                row[i] = next_word(lanes, i)
+        restore(s, first, lanes)
 
 
-@kernel
-def _normals(u: Array, out: Array) -> None:
-    for k in range(out.shape[0]):
-        for i in range(out.shape[1]):
-            out[k, i] = _to_normal(u[2 * k, i], u[2 * k + 1, i])
+@lean
+def _floats(s: Array, exponentials: Array, uniforms: Array) -> None:
+    """A row of each in turn, so that no draw depends on how many steps are taken at once."""
+    lanes = local(STATE, np.uint64)
+    for first in range(0, s.shape[1], LANES):
+        n = borrow(s, first, lanes)
+        for k in range(max(len(exponentials), len(uniforms))):
+            if len(exponentials):
+                row = exponentials[k, first:]
+                for i in range(n):
+                    row[i] = -log(to_unit(next_word(lanes, i)))
+            if len(uniforms):
+                row = uniforms[k, first:]
+                for i in range(n):
+                    row[i] = to_unit(next_word(lanes, i))
+        restore(s, first, lanes)
 
 
-@kernel
-def _expand(pool: Array, out: Array) -> None:
-    """What `SeedSequence.generate_state` gives, which takes longer than a short path does."""
-    multiplier = np.uint32(0x8B51F9DD)
-    for k in range(len(out)):
-        word = pool[k % 4] ^ multiplier
-        multiplier = np.uint32(multiplier * 0x58F38DED)
-        word = np.uint32(word * multiplier)
-        out[k] = word ^ (word >> 16)
+@lean
+def _normals(s: Array, out: Array) -> None:
+    """In pairs, by Box and Muller's transform. A bit that the angle does not use signs its sine."""
+    lanes, radii, angles = local(STATE, np.uint64), local(LANES, np.float64), local(LANES, np.int64)
+    for first in range(0, s.shape[1], LANES):
+        n = borrow(s, first, lanes)
+        for k in range(0, len(out), 2):
+            for i in range(n):
+                radii[i] = np.sqrt(-2.0 * log(to_unit(next_word(lanes, i))))
+                angles[i] = next_word(lanes, i)
+            across, up = out[k, first:], out[k + 1, first:]
+            for i in range(n):
+                across[i] = radii[i] * cos_pi(to_unit(np.uint64(angles[i])))
+            for i in range(n):
+                sine = cos_pi(abs(0.5 - to_unit(np.uint64(angles[i]))))
+                up[i] = radii[i] * (1.0 - 2.0 * (angles[i] & 1)) * sine
+        restore(s, first, lanes)
+
+
+# The multipliers of `SeedSequence.generate_state`, by word of a stream's seed and then by stream.
+_POWERS = np.cumprod(np.full(6 * BLOCK + 1, 0x58F38DED, np.uint32), dtype=np.uint32)
+_MULTIPLIERS = np.append(np.uint32(1), _POWERS[:-1]) * np.uint32(0x8B51F9DD)
+_BY_WORD = np.array([_MULTIPLIERS[k : k + 6 * BLOCK : 6] for k in range(7)])
+
+
+@inline
+def _seed_word(pool: Array, multipliers: Array, k: int, i: int) -> Any:
+    """Half a word of what `generate_state` gives, which takes longer than a short path does."""
+    even, odd = pool[k % 4], pool[(k + 2) % 4]
+    source = odd if i & 1 else even
+    word = np.uint32((source ^ multipliers[k, i]) * multipliers[k + 1, i])
+    return np.uint64(word ^ (word >> 16))
+
+
+@lean
+def _seed(pool: Array, multipliers: Array, a: Array, b: Array, c: Array) -> None:
+    for k, row in enumerate((a, b, c)):
+        for i in range(len(row)):
+            row[i] = _seed_word(pool, multipliers, 2 * k, i) | _seed_word(
+                pool, multipliers, 2 * k + 1, i
+            ) << np.uint64(32)
+    _warm_up(a, b, c)
+
+
+@lean
+def _warm_up(a: Array, b: Array, c: Array) -> None:
+    """The generator's own twelve steps."""
+    for first in range(
+        1, 13, 4
+    ):  # Four at a time are unrolled, and so leave a loop that vectorises.
+        for i in range(len(a)):
+            x, y, z, counter = a[i], b[i], c[i], np.uint64(first)
+            for _k in range(4):
+                _, x, y, z, counter = step(x, y, z, counter)
+            a[i], b[i], c[i] = x, y, z
 
 
 @dataclass
@@ -112,13 +192,20 @@ class Streams:
 
     @classmethod
     def block(cls, key: int, index: int = 0, size: int = BLOCK) -> Self:
-        """The first `size` streams of block `index` under `key`."""
-        words, state = np.empty(6 * size, np.uint32), np.ones((4, size), np.uint64)
-        _expand(np.random.SeedSequence(key, spawn_key=(index,)).pool, words)
-        state[:3] = words.view(np.uint64).reshape(size, 3).T
-        streams = cls(state)
-        streams.bits(12)  # The generator's own warm-up.
-        return streams
+        """The first `size` streams from block `index` on, under `key`."""
+        state = np.empty((4, size), np.uint64)
+        state[3] = 13
+        words = np.frombuffer(key.to_bytes(-(-key.bit_length() // 32) * 4 or 4, "little"), "<u4")
+        for k, first in enumerate(range(0, size, BLOCK), index):
+            pool = np.random.SeedSequence(words, spawn_key=(k,)).pool
+            _seed(pool, _BY_WORD, *state[:3, first : first + BLOCK])
+        return cls(state)
+
+    def spawn(self) -> "Streams":
+        """A further stream for each path, seeded from its own."""
+        state = np.vstack([self.bits(3), np.full(len(self), 13, np.uint64)])
+        _warm_up(*state[:3])
+        return Streams(state)
 
     def __len__(self) -> int:
         return int(self.state.shape[1])
@@ -128,26 +215,29 @@ class Streams:
         self.state = self.state.take(paths, axis=1)
 
     def bits(self, steps: int) -> Array:
-        out = np.empty((steps, len(self)), np.uint64)
-        a, b, c, counter = self.state
-        _fill(a, b, c, counter, out)
+        _bits(self.state, out := np.empty((steps, len(self)), np.uint64))
         return out
 
     def uniform(self, steps: int) -> Array:
         """Uniform on the open interval (0, 1)."""
-        out = np.empty((steps, len(self)))
-        _uniforms(self.bits(steps).ravel(), out.ravel())
+        _floats(self.state, _NONE, out := np.empty((steps, len(self))))
         return out
 
     def exponential(self, steps: int) -> Array:
-        out = self.uniform(steps)
-        _exponentials(out.ravel())
+        _floats(self.state, out := np.empty((steps, len(self))), _NONE)
         return out
 
-    def normal(self, steps: int) -> Array:
-        out = np.empty((steps, len(self)))
-        _normals(self.uniform(2 * steps), out)
-        return out
+    def jumps(self, steps: int) -> tuple[Array, Array]:
+        """For each step an exponential, which says when, and a uniform, which says where to."""
+        waits, choices = np.empty((2, steps, len(self)))
+        _floats(self.state, waits, choices)
+        return waits, choices
+
+    def normal(self, steps: int, spare: int = 0) -> Array:
+        """The draws come after so many `spare` rows."""
+        out = np.empty((spare + steps + steps % 2, len(self)))
+        _normals(self.state, out[spare:])
+        return out[: spare + steps]
 
     def choice(self, probabilities: Array) -> Array:
         """One index per path, by inverting the distribution function."""

@@ -6,12 +6,13 @@ gamma draws however large the count, and needs no log-factorial that could lose 
 
 import numpy as np
 
-from sojourn.arrays import Array, kernel
+from sojourn.arrays import Array, lean
 from sojourn.streams.elementary import exp, log
-from sojourn.streams.sfc64 import draw_normal, draw_uniform
+from sojourn.streams.sfc64 import draw_uniform
+from sojourn.streams.ziggurat import draw_normal
 
 
-@kernel
+@lean
 def draw_gamma(s: Array, i: int, shape: float) -> float:
     """Marsaglia and Tsang's (2000) rejection method."""
     boost = 1.0
@@ -32,7 +33,7 @@ def draw_gamma(s: Array, i: int, shape: float) -> float:
             return float(boost * (d + d * y * (3.0 + y * (3.0 + y))))
 
 
-@kernel
+@lean
 def draw_binomial(s: Array, i: int, n: float, p: float) -> float:
     """How many of `n` uniforms fall below `p`."""
     count = 0.0
@@ -51,7 +52,7 @@ def draw_binomial(s: Array, i: int, n: float, p: float) -> float:
     return count
 
 
-@kernel
+@lean
 def draw_poisson(s: Array, i: int, mean: float) -> float:
     """How many arrivals of a unit Poisson process come before `mean`."""
     count = 0.0
@@ -67,7 +68,7 @@ def draw_poisson(s: Array, i: int, mean: float) -> float:
     return count
 
 
-@kernel
+@lean
 def draw_hypergeometric(s: Array, i: int, good: float, bad: float, draws: float) -> float:
     """How many good ones are among `draws` taken without replacement, one after another."""
     total, left = good + bad, max(good, draws)  # The law is symmetric in the two.

@@ -1,0 +1,2 @@
+# Gibbs on a grid of two values, a colour at a time.
+kind: checkerboard

@@ -1,0 +1,71 @@
+"""The watchers' passes over a tile.
+
+Times may be shared by all paths, and then have one axis fewer. numba compiles each case apart, and
+every one of them to loops that vectorise.
+"""
+
+import math
+
+import numpy as np
+
+from sojourn.arrays import Array, inline, kernel, lean
+
+
+@inline
+def _time(t: Array, k: int, i: int) -> float:
+    if t.ndim == 1:
+        return float(t[k])
+    return float(t[k, i])
+
+
+@inline
+def _own(time: Array, i: int) -> float:
+    if time.ndim == 0:
+        return float(time[()])
+    return float(time[i])
+
+
+@inline
+def _either(test: bool, yes: float, no: float) -> float:
+    """Both are loaded whichever is chosen, so that there is no branch."""
+    return yes if test else no
+
+
+@kernel
+def rows_at(t: Array, time: Array, done: Array) -> tuple[Array, Array]:
+    """The paths that have now come to their `time`, and the row that each is in then."""
+    paths, rows, count = np.empty(len(done), np.int64), np.empty(len(done), np.int64), 0
+    for i in range(len(done)):
+        if not done[i] and _time(t, len(t) - 1, i) >= _own(time, i):
+            row = 0
+            for k in range(1, len(t)):
+                row += _time(t, k, i) <= _own(time, i)
+            paths[count], rows[count], count = i, row, count + 1
+    return paths[:count], rows[:count]
+
+
+@kernel
+def first_times(t: Array, met: Array, since: Array, value: Array, done: Array) -> None:
+    """Finish each path at the first time from `since` on at which its row is `met`."""
+    first, last = np.empty(len(done)), len(t) - 1
+    for i in range(len(done)):
+        first[i] = math.inf if _time(t, last, i) == math.inf else math.nan
+    for k in range(last, -1, -1):
+        following = min(k + 1, last)
+        for i in range(len(done)):
+            start, end, earliest = _time(t, k, i), _time(t, following, i), _own(since, i)
+            holds = (abs(met[k, i] * 1.0) > 0.0) & ((end > earliest) | (start >= earliest))
+            first[i] = _either(holds, max(start, earliest), first[i])
+    for i in range(len(done)):
+        value[i] = _either(done[i], value[i], first[i])
+    for i in range(len(done)):
+        done[i] |= first[i] == first[i]
+
+
+@lean
+def integrate(t: Array, values: Array, since: Array, until: Array, sums: Array) -> None:
+    """Add each row's value times the part of its stay that lies from `since` to `until`."""
+    for k in range(len(t) - 1):
+        for i in range(len(sums)):
+            stay = min(_time(t, k + 1, i), _own(until, i)) - max(_time(t, k, i), _own(since, i))
+            sums[i] += _either((stay > 0.0) & (values[k, i] != 0.0), values[k, i] * stay, 0.0)

@@ -1,0 +1,75 @@
+"""Normal draws from one stream, by Marsaglia and Tsang's (2000) ziggurat.
+
+The density is covered by 256 strips of equal area, and 99 draws in 100 need one word and a product.
+"""
+
+from decimal import Context, Decimal, localcontext
+from typing import Any
+
+import numpy as np
+
+from sojourn.arrays import Array, inline, lean
+from sojourn.streams.elementary import exp, log
+from sojourn.streams.sfc64 import draw_bits, draw_uniform, step
+
+_TAIL, _AREA = Decimal("3.6541528853610087716"), Decimal("0.0049286732339746553474")
+
+
+def _strips() -> tuple[Array, Array]:
+    """Their half-widths and heights; in decimals, whose logarithm is the same everywhere."""
+    with localcontext(Context(prec=19)):
+        heights = [Decimal(0), (-_TAIL * _TAIL / 2).exp()]
+        widths = [_AREA / heights[1], _TAIL]
+        while len(widths) < 256:
+            heights.append(heights[-1] + _AREA / widths[-1])
+            widths.append((-2 * heights[-1].ln()).sqrt())
+    return np.array([*widths, 0], float), np.array([*heights, 1], float)
+
+
+_WIDTHS, _HEIGHTS = _strips()
+
+
+@inline
+def _point(word: Any) -> tuple[float, Any]:
+    """Its low bits pick a strip, and its high bits a signed place in it."""
+    strip = word & np.uint64(255)
+    return float(np.int64(word) >> 11) * 2.0**-52 * _WIDTHS[strip], strip
+
+
+@lean
+def _beyond_the_core(s: Array, i: int, word: Any) -> float:
+    while True:
+        x, strip = _point(word)
+        if abs(x) < _WIDTHS[strip + np.uint64(1)]:
+            return x
+        while strip == 0:
+            excess = -log(draw_uniform(s, i)) / _WIDTHS[1]
+            if -2.0 * log(draw_uniform(s, i)) > excess * excess:
+                return float(np.copysign(_WIDTHS[1] + excess, x))
+        low, high = _HEIGHTS[strip], _HEIGHTS[strip + np.uint64(1)]
+        if low + (high - low) * draw_uniform(s, i) < exp(-x * x / 2):
+            return x
+        word = draw_bits(s, i)
+
+
+@inline
+def draw_normal(s: Array, i: int) -> float:
+    word = draw_bits(s, i)
+    x, strip = _point(word)
+    return x if abs(x) < _WIDTHS[strip + np.uint64(1)] else _beyond_the_core(s, i, word)
+
+
+@inline
+def add_normals(s: Array, i: int, sds: Array, factor: float, out: Array) -> None:
+    """Add one, times its sd and a `factor`, to each entry. They are the same draws, with the
+    generator held in registers between them."""
+    a, b, c, counter = s[0, i], s[1, i], s[2, i], s[3, i]
+    for k in range(len(out)):
+        word, a, b, c, counter = step(a, b, c, counter)
+        x, strip = _point(word)
+        if abs(x) >= _WIDTHS[strip + np.uint64(1)]:
+            s[0, i], s[1, i], s[2, i], s[3, i] = a, b, c, counter
+            x = _beyond_the_core(s, i, word)
+            a, b, c, counter = s[0, i], s[1, i], s[2, i], s[3, i]
+        out[k] += sds[k] * factor * x
+    s[0, i], s[1, i], s[2, i], s[3, i] = a, b, c, counter
