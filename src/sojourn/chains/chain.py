@@ -10,7 +10,7 @@ from scipy.sparse import csgraph
 
 from sojourn.arrays import Array, kernel
 from sojourn.chains.mixing import settled
-from sojourn.chains.rows import among, as_rows, off_diagonal, rows_of
+from sojourn.chains.rows import among, as_rows, off_diagonal, rows_of, with_diagonal
 from sojourn.chains.systems import MAX_DENSE, Solved, System
 from sojourn.wide import Wide
 
@@ -74,7 +74,8 @@ class Chain:
     def matrix(self) -> Any:
         """P in discrete time, the generator in continuous time."""
         diagonal = -self.exits if self.stay is None else self.stay
-        return sparse.csr_array(self.moves + sparse.diags_array(diagonal))
+        parts = with_diagonal(self.moves.data, self.moves.indices, self.moves.indptr, diagonal)
+        return rows_of(parts, len(self))
 
     @cached_property
     def rungs(self) -> tuple[Array, Array] | None:

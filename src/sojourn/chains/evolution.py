@@ -87,7 +87,8 @@ def spread_out(
 
 def _step_by_step(laws: Array, step: Any, count: float, discrete: bool) -> Array:
     counts, weights = (np.array([count]), np.ones(1)) if discrete else poisson_window(count)
-    forward, current = sparse.csr_array(step.T), np.ascontiguousarray(laws.T)
+    forward = step.toarray().T if step.shape[0] <= 50 else sparse.csr_array(step.T)
+    current = np.ascontiguousarray(laws.T)
     for _ in range(int(counts[0])):
         current = forward @ current
     total = weights[0] * current

@@ -74,3 +74,27 @@ def among(
                 kept[count], others[count], count = entries[q], places[targets[q]], count + 1
         firsts[k + 1] = count
     return kept[:count], others[:count], firsts, leak
+
+
+@kernel
+def with_diagonal(
+    entries: Array, targets: Array, starts: Array, diagonal: Array
+) -> tuple[Array, Array, Array]:
+    """Rows that are in order stay so."""
+    size = len(entries) + len(diagonal)
+    kept, others, firsts, count = (
+        np.empty(size),
+        np.empty(size, targets.dtype),
+        np.zeros_like(starts),
+        0,
+    )
+    for state in range(len(diagonal)):
+        due = diagonal[state] != 0.0
+        for q in range(starts[state], starts[state + 1] + 1):
+            ended = q == starts[state + 1]
+            if due and (ended or targets[q] > state):
+                kept[count], others[count], count, due = diagonal[state], state, count + 1, False
+            if not ended:
+                kept[count], others[count], count = entries[q], targets[q], count + 1
+        firsts[state + 1] = count
+    return kept[:count], others[:count], firsts

@@ -1,5 +1,6 @@
 """The `sojourn` command."""
 
+import gc
 import io
 import os
 import shlex
@@ -49,9 +50,11 @@ def _terminate(*_: object) -> NoReturn:
 def command() -> NoReturn:
     """`main`, as a process of its own."""
     signal.signal(signal.SIGTERM, _terminate)
+    gc.set_threshold(50_000)  # Else a fifth of a short run goes on searching modules for garbage.
     if (status := main()) in (130, 143):
         # A thread may be deep in the compiler, which does not survive Python's own way out.
         sys.stdout.flush()
         sys.stderr.flush()
         os._exit(status)
+    gc.freeze()
     sys.exit(status)

@@ -1,5 +1,6 @@
 """The life of a local worker process. It imports little, so that it is soon on its guard."""
 
+import gc
 import os
 import pickle
 import signal
@@ -21,6 +22,7 @@ def guard(driver: int) -> None:
 
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.SIG_IGN)
+    gc.set_threshold(50_000)
     threading.Thread(target=watch, daemon=True).start()
 
 

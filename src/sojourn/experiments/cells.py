@@ -92,6 +92,7 @@ class CellBuilder:
     def __init__(self, locate: Callable[[str], Path]) -> None:
         self.locate = locate
         self._made: dict[str, dict[str, Any]] = defaultdict(dict)
+        self.ready: dict[str, Cell] = {}  # Small cells that the planner built, each for one use.
 
     def reading(self, locate: Callable[[str], Path]) -> "CellBuilder":
         """The same, finding its files elsewhere."""

@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+import time
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -28,7 +29,7 @@ from sojourn.models.target import Target
 from sojourn.plugins import file_of, is_built_in, is_from_file, load_file
 from sojourn.settings import to_float
 
-MAX_REPLICATES = 10_000_000
+MAX_REPLICATES, MAX_READY = 10_000_000, 4000
 
 
 def make_plan(
@@ -157,6 +158,7 @@ class _Planner:
             layers.drop_sampler("only a target has a sampler")
         if not self.asking:
             config |= {"ask": {}, "expect": {}}
+        start = time.perf_counter()
         cell = self.builder.build(config)
         if self.asking and not cell.questions:
             raise InputError("nothing is asked; add a question, as in --ask 'law(X(10))'")
@@ -174,6 +176,9 @@ class _Planner:
             if each.swept and "." in each.key and each.section not in ("seeds", "params"):
                 labels[each.key] = _column_value(cell, each)
         self._enter(cell, seeds if cell.estimator.random else (None,), labels)
+        # One that is quickly built cannot be large.
+        if time.perf_counter() - start < 0.005 and len(self.builder.ready) < MAX_READY:
+            self.builder.ready.setdefault(cell.id, cell)
         model = cell.settings["model"]
         self.plan.notices |= dict.fromkeys([*layers.notices, *getattr(model, "notices", ())])
 

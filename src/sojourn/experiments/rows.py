@@ -61,7 +61,11 @@ def truths(cell: Cell, rows: Sequence[Row]) -> Iterator[Row]:
                 exact = Value(0.0)  # A value that an exact law does not list is impossible.
             if isinstance(exact, Value):
                 found |= {"exact": exact.value, "exact_error": exact.error}
-                if value is None and isinstance(Evidence.from_json(row["evidence"]), Mean):
+                if (
+                    value is None
+                    and question.kind != "P"
+                    and isinstance(Evidence.from_json(row["evidence"]), Mean)
+                ):
                     found["exact_sd"] = cell.study.sd(question)
             if expect := cell.expected(row["name"], question, value):
                 found |= {"expect": expect.value, "expect_tolerance": expect.tolerance}

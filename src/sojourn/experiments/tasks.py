@@ -108,7 +108,8 @@ class Workshop:
         last = self._last
         if last is None or last[0] != replicate or sink:
             same = last and last[0].config == replicate.config
-            cell = last[1] if last and same else self.builder.build(json.loads(replicate.config))
+            cell = last[1] if last and same else self.builder.ready.pop(replicate.cell, None)
+            cell = cell or self.builder.build(json.loads(replicate.config))
             asked = [question for _, question in cell.questions]
             inquiry = cell.study.inquiry(
                 cell.estimator, asked, replicate.seed, cell.streams, self.report, sink

@@ -1,5 +1,6 @@
 """What each operator and function means, on arrays."""
 
+import operator
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import reduce
@@ -105,6 +106,10 @@ OPERATORS: dict[str, Callable[..., Any]] = {
 }
 
 
+# On two floats other than 0 these need no arrays, and every sweep has many.
+_PLAIN = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
+
+
 def evaluate(expr: Expr, values: Mapping[Expr, Any], over: Any = "ignore") -> Array:
     """`expr` on the `values` of its unknowns: booleans for an event, otherwise floats."""
 
@@ -161,7 +166,10 @@ def is_event(expr: Expr) -> bool:
 def apply(op: str, *args: Expr | float) -> Expr:
     """`op` applied to `args`, with whatever is constant worked out."""
     nodes = tuple(arg if isinstance(arg, Expr) else Number(arg) for arg in args)
-    known = [bool(holds(node.value)) for node in nodes if isinstance(node, Number)]
+    values = [node.value for node in nodes if isinstance(node, Number)]
+    if op in _PLAIN and len(values) == len(nodes) == 2 and all(values):
+        return Number(_PLAIN[op](*values))
+    known = [x > 0 or x < 0 for x in values]
     if all(isinstance(node, Number | Table) for node in nodes):
         return Number(float(evaluate(Apply(op, nodes), {})))
     if op == "if" and isinstance(nodes[0], Number):

@@ -100,7 +100,12 @@ def mentions(value: object) -> set[str]:
         value = [*value, *value.values()]
     if isinstance(value, list | tuple):
         return set().union(*(mentions(item) for item in value if not isinstance(item, int | float)))
-    tokens = [*_TOKEN.finditer(value)] if isinstance(value, str) else []
+    return set(_names_in(value)) if isinstance(value, str) else set()
+
+
+@lru_cache(maxsize=4096)
+def _names_in(text: str) -> set[str]:
+    tokens = [*_TOKEN.finditer(text)]
     following = [*(token[0] for token in tokens[1:]), ""]
     return {
         t[0]

@@ -106,11 +106,11 @@ def simulate(
     last let many go, and otherwise at lengthening intervals.
     """
     block = _Block(model, exprs, streams)
-    walker, due, size = block.walker, 0.0, 0
+    walker, size = block.walker, 0
     if model.signature.clock == "discrete":
         max_steps = int(min(max_steps, max(walker.watched.horizon, 1)))
     # Up to a fixed time, little is decided early.
-    patience = 1.25 if walker.watched.horizon == math.inf else 4.0
+    due, patience = (0.0, 1.25) if walker.watched.horizon == math.inf else (32.0, 4.0)
     while paths := len(walker.ids):
         block.watch(view := walker.advance(max_steps))
         size += sum(rows.nbytes for rows in view.tile.values())

@@ -94,7 +94,8 @@ class Walker:
 
         They have an even number of steps, since normal draws come in pairs.
         """
-        most = max(min(self.steps, TILE // len(self.ids)) // 2 * 2, 4)
+        grown = max(self.steps, 8 * (self.watched.horizon < math.inf))
+        most = max(min(grown, TILE // len(self.ids)) // 2 * 2, 4)
         steps = int(min(max(most, self.model.leap(self.watched)), limit - self.steps))
         view = View(
             self.model,
