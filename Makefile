@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint pins
+.PHONY: demo test lint bench pins
 
 demo: .venv/installed
 	$(BIN)/sojourn run experiments/tour.yaml --out outputs/tour
@@ -14,6 +14,15 @@ lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# The peers have an environment of their own. ONLY='queue ising' picks some rows.
+bench: .bench/installed
+	.bench/bin/python -m benchmarks $(ONLY)
+
+.bench/installed: pyproject.toml constraints.txt benchmarks/requirements.txt
+	$(PYTHON) -m venv .bench
+	.bench/bin/pip install --quiet --constraint constraints.txt --editable . -r benchmarks/requirements.txt
+	touch $@
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -3,6 +3,7 @@
 import sys
 
 from benchmarks import commands, processes, sampling, solvers  # noqa: F401
+from benchmarks.growth import NAMES, in_a_new_process
 from benchmarks.race import RACES, best_times
 
 
@@ -16,20 +17,42 @@ def ratio(x):
     return f"{float(f'{x:.3g}'):,g}x"
 
 
+def row(*cells):
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+def heading(*titles):
+    row(*titles)
+    row(*["---"] * len(titles))
+
+
 def side_by_side(name):
     race = RACES[name]()
     entrants = {peer: make() for peer, (make, _) in race.peers.items()}
     times = best_times(race, {"Sojourn": race.ours} | entrants)
     for peer, (_, goal) in race.peers.items():
-        cells = race.title, race.unit, duration(times["Sojourn"]), peer, duration(times[peer])
         reached = times[peer] / times["Sojourn"]
-        print(
-            "|",
-            " | ".join([*cells, ratio(reached), ratio(goal) + ", missed" * (reached < goal)]),
-            "|",
-            flush=True,
-        )
+        ours, theirs = duration(times["Sojourn"]), duration(times[peer])
+        aim = ratio(goal) + ", missed" * (reached < goal)
+        row(race.title, race.unit, ours, peer, theirs, ratio(reached), aim)
 
 
-for name in sys.argv[1:] or RACES:
-    side_by_side(name)
+def growth(name):
+    usual, large = in_a_new_process(name, 1, cold=True), in_a_new_process(name, 10)
+    times = (f"{each['seconds']:.2g}" for each in (usual, large))
+    peaks = (f"{each['megabytes']:,.0f}" for each in (usual, large))
+    row(usual["title"], f"{usual['first']:.1f}", *times, *peaks)
+
+
+names = sys.argv[1:] or [*RACES, "growth"]
+for name in set(names) - {*RACES, "growth"}:
+    sys.exit(f"there is no benchmark {name}; choose from {', '.join(RACES)}, growth")
+if races := [name for name in names if name in RACES]:
+    heading("Work", "Per", "Sojourn", "Peer", "Its time", "Speed-up", "Aim")
+    for name in races:
+        side_by_side(name)
+if "growth" in names:
+    print()
+    heading("Work", "First run (s)", "Warm (s)", "Ten times (s)", "Peak (MB)", "Ten times (MB)")
+    for name in NAMES:
+        growth(name)

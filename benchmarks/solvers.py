@@ -1,5 +1,4 @@
-"""Stationary laws. Each side starts from the same matrix, and Sojourn's time includes checking
-it."""
+"""Stationary laws. Both start from one matrix, and Sojourn's time includes checking it."""
 
 import math
 

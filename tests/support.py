@@ -3,11 +3,13 @@
 import math
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import yaml
 
 import sojourn as sj
+from sojourn.streams.sfc64 import Streams
 
 ROOT = Path(__file__).parents[1]
 
@@ -78,3 +80,10 @@ def assert_identical(rows, others):
     """To the bit, in everything but the time taken."""
     a, b = (each.drop(columns="seconds").reset_index(drop=True) for each in (rows, others))
     pd.testing.assert_frame_equal(a, b, check_exact=True)
+
+
+def streams_beginning(words):
+    """Streams whose first words are these, so that a test can go straight to a rare one."""
+    state = Streams.block(0, size=len(words)).state
+    state[0] = np.array(words, np.uint64) - state[1] - state[3]
+    return Streams(state)

@@ -31,6 +31,7 @@ CASES = [
         for name in ("metropolis", "adaptive", "gibbs", "slice", "tempering")
     ),
     f"model=density {MCMC}",
+    f"model=ising model.grid=[6,20] sampler=checkerboard {MCMC}",
 ]
 
 

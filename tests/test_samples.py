@@ -88,3 +88,8 @@ def test_refusals(model, keys, message):
 def test_a_population_does_not_overflow_in_silence():
     with pytest.raises(sj.Unsupported, match="no further than t = 52"):
         sj.sample(sj.Branching(offspring=[0, 0, 1]), until=70)
+
+
+def test_a_wide_table_holds_the_same_paths():
+    tidy, wide = (sj.sample(sj.Brownian(), 1, 3, step=0.25, wide=wide) for wide in (False, True))
+    assert wide.equals(tidy.pivot(index="t", columns="path", values="X"))

@@ -1,5 +1,5 @@
 # @package _global_
-# People enter at rate 1, each with one of `days` birthdays, until two share one.
+# People enter, each with one of `days` birthdays, until two share one.
 params: {days: 365, group: 23}
 model:
   kind: poisson

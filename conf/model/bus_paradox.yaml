@@ -1,5 +1,5 @@
 # @package _global_
-# Buses come at random, `gap` apart on average. The gap in which you arrive is about twice that.
+# Buses at random, `gap` apart on average. You arrive in twice that gap.
 params: {gap: 10, now: 50}
 model:
   kind: poisson

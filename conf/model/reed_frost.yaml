@@ -1,5 +1,5 @@
 # @package _global_
-# The chain-binomial epidemic: each of the infected passes it to each susceptible with chance z.
+# The chain-binomial epidemic: each contact infects with chance z.
 params: {n: 20, first: 1, z: 0.1, days: 5}
 model:
   kind: rules

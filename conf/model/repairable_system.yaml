@@ -1,5 +1,5 @@
 # @package _global_
-# Of `units` that fail at rate lambda, `needed` must work; each of `crews` repairs at rate mu.
+# Of `units` that fail, `needed` must work; `crews` repair them.
 params: {units: 4, needed: 2, crews: 1, lambda: 0.2, mu: 1}
 model:
   kind: rules

@@ -1,5 +1,5 @@
 # @package _global_
-# A chain on several whole numbers, given by its moves: here stock that is sold and reordered.
+# A chain on whole numbers, by its moves: stock sold and reordered.
 model:
   kind: rules
   time: continuous

@@ -1,5 +1,5 @@
 # @package _global_
-# A walk of `steps` steps in a unit of time, shrunk so that it tends to Brownian motion.
+# A walk with `steps` in a unit of time, tending to Brownian motion.
 model:
   kind: scaled_walk
   steps: 100

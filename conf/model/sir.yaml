@@ -1,5 +1,5 @@
 # @package _global_
-# The epidemic in continuous time, with infection rate beta and recovery rate gamma.
+# The epidemic in continuous time: infection at beta, recovery at gamma.
 params: {n: 50, first: 1, beta: 2, gamma: 1}
 model:
   kind: rules

@@ -1,5 +1,5 @@
 # @package _global_
-# Two servers in line, each with room for `room`; the first is blocked while the second is full.
+# Two servers in line; the first is blocked while the second is full.
 params: {lambda: 0.6, mu1: 1, mu2: 0.9, room: 50}
 model:
   kind: rules

@@ -66,3 +66,18 @@ def test_the_last_jump_of_a_chain(time):
     assert_both(chain, "P(last_jump(10) <= 7)", still)
     age = 3 * (1 - 0.75**10) if time == "discrete" else -math.expm1(-10)
     assert_both(chain, "E(10 - last_jump(10))", age)
+
+
+def test_leaping_to_extinction_gives_the_same_draws():
+    """A second question needs every generation, and so stops the leap."""
+    words, asked = ("model=branching", "estimator.paths=9000"), "P(hit(X == 0) < inf)"
+    assert (
+        sj.run(*words, ask=asked).estimate[0] == sj.run(*words, ask=[asked, "E(X(2))"]).estimate[0]
+    )
+
+
+def test_blocks_give_the_same_bits_alone_as_in_batches(monkeypatch):
+    asked = RUIN, "E(X(9) / 7)", sj.MonteCarlo(paths=70_001)
+    batched = sj.estimate(*asked)
+    monkeypatch.setattr("sojourn.estimators.monte_carlo.BATCH", 1)
+    assert sj.estimate(*asked) == batched

@@ -22,7 +22,7 @@ class Coin(sj.Model):
         return sj.Signature("discrete")
 
     def begin(self, streams):
-        if len(streams) > 1:
+        for _ in range(0, len(streams) - 1, 4096):  # Each block, but not a trial of one path.
             with Path("blocks.log").open("a") as log:
                 print(os.getpid(), self.p, file=log)
             if Path("slow").exists():

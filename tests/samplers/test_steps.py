@@ -33,6 +33,7 @@ KEYS = sj.Cipher(
         (SPINS, sj.Gibbs(scan="random")),
         (SPINS, sj.Gibbs()),
         (SPINS, sj.Metropolis()),
+        (sj.Ising(grid=[2, 2], beta=0.4, field=0.3, start=1), sj.Checkerboard()),
         (KEYS, sj.Metropolis()),
         (KEYS, sj.Tempering(replicas=4, hottest=5)),
     ],
@@ -166,3 +167,24 @@ def test_a_sweep_too_dense_to_list_still_has_a_true_ess():
 def test_a_million_states_along_a_line_have_a_true_ess():
     result = sj.estimate(sj.PowerLaw(exponent=4.5, size=10**6, start=1), "P(X == 1)", sj.MCMC())
     assert result.ess_exact > 1000 and result.bias_exact is not None
+
+
+@pytest.mark.parametrize(
+    ("target", "observable"),
+    [
+        (sj.Ising(grid=[4, 6], periodic=True, beta=0.3, field=0.1), "energy"),
+        (sj.Ising(grid=[5, 130], beta=-0.35, field=0.4), "magnetization"),
+        (sj.Ising(grid=[3, 7], beta=0.3), "energy"),
+        (sj.HardCore(grid=[6, 9], fugacity=1.5), "occupied"),
+        (sj.HardCore(grid=100), "occupied"),
+    ],
+)
+def test_a_checkerboard_keeps_its_target(target, observable):
+    result = sj.estimate(target, f"E({observable})", sj.MCMC(), sampler=sj.Checkerboard())
+    assert_near(result, exact(target, f"E({observable})"))
+
+
+def test_a_checkerboard_keeps_a_chance_finer_than_its_sixteen_bits():
+    target = sj.HardCore(grid=[8, 200], fugacity=4e-6)
+    result = sj.estimate(target, "E(occupied)", sj.MCMC(), sampler=sj.Checkerboard())
+    assert_near(result, exact(target, "E(occupied)"))

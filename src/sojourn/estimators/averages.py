@@ -24,7 +24,7 @@ from sojourn.statistics.quantiles import Quantile
 from sojourn.statistics.series import Series
 
 MAX_KEPT = 10_000_000  # Readings of one observable; four times as many in all.
-SHORTEST, TRACE, LAGS = 50, (4, 200), 40
+SHORTEST, LAGS, SHOWN, TRACED, RANKED, BINS = 50, 40, 4, 200, 4000, 20
 ACCEPTED = Name("accepted")
 
 
@@ -32,8 +32,10 @@ def _read(f: Expr, columns: Columns) -> Array:
     return np.full(next(iter(columns.values())).shape, evaluate(f, columns), float)
 
 
-def _trace(chains: Array) -> list[list[float]]:
-    return [*chains[: TRACE[0], :: math.ceil(chains.shape[1] / TRACE[1])].tolist()]
+def _pictured(chains: Array) -> dict[str, object]:
+    """What figures need of the first few chains."""
+    trace, ranked = (chains[:SHOWN, :: math.ceil(chains.shape[1] / n)] for n in (TRACED, RANKED))
+    return {"trace": trace.tolist(), "ranks": diagnostics.rank_shares(ranked, BINS).tolist()}
 
 
 def _is_plain(question: Question) -> bool:
@@ -188,7 +190,7 @@ class Averages:
         return Traced(
             {None: series},
             self._curve(question, series, features),
-            trace=_trace(kept),
+            **_pictured(kept),
             autocorrelations=lags,
         )
 
@@ -210,7 +212,7 @@ class Averages:
         ):
             quantile = Quantile.of_series(level.value, values, lambda x: chance(-math.inf, x))
             curve = self._quantile_curve(quantile, np.where(met, chains, math.nan))
-            return Traced({None: quantile}, curve, trace=_trace(chains))
+            return Traced({None: quantile}, curve, **_pictured(chains))
         bins = self.job.bins(question).including(values)
         if not 0 < len(bins) <= MAX_ROWS:
             raise Unsupported(f"mcmc gives a law only over 1 to {MAX_ROWS:,} values")

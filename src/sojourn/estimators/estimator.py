@@ -90,7 +90,8 @@ class Work(ABC):
         """What to draw now that `fold` is finished; itself, if nothing."""
         return fold
 
-    def part(self, index: int, pilot: bool = False) -> Part:
+    def part(self, blocks: range, pilot: bool = False) -> Part:
+        """The first of some `blocks`. The others will be wanted next."""
         raise NotImplementedError
 
     @abstractmethod
@@ -99,7 +100,7 @@ class Work(ABC):
     def step(self, fold: Fold) -> Fold:
         """One more block. The fold that it gives is finished only once all the work is."""
         if not fold.finished:
-            fold.push(self.part(fold.done, fold.pilot))
+            fold.push(self.part(range(fold.done, fold.blocks), fold.pilot))
         return self.sequel(fold) if fold.finished else fold
 
     def completed(self, fold: Fold) -> Fold:

@@ -106,19 +106,16 @@ class _Paths(Sampling):
     def draw(self, streams: Streams, first: bool) -> Part:
         return self._summed(len(streams), self._drawn(streams), first)
 
-    def later(self, index: int) -> Part:
+    def later(self, blocks: range) -> Part:
         """Blocks of short paths are simulated together, since most of their cost is in setting out.
-
-        The first block settles that, so it is the same in every process.
-        """
-        size = self.batch or 1
-        blocks = range(max(index // size * size, 1), (index // size + 1) * size)
-        if self._held[0] != blocks:
-            self._held = blocks, self._drawn(self.streams(blocks))
-        drawn, n = self._held[1], min(BLOCK, self.paths - index * BLOCK)
+        Each path has its own stream, so that changes no draw."""
+        if (index := blocks.start) not in self._held[0]:
+            batch = blocks[: self.batch or 1]
+            self._held = batch, self._drawn(self.streams(batch))
+        (batch, drawn), n = self._held, min(BLOCK, self.paths - index * BLOCK)
         if isinstance(drawn, str):
             return self._summed(n, drawn)
-        own = slice(first := (index - blocks.start) * BLOCK, first + n)
+        own = slice(first := (index - batch.start) * BLOCK, first + n)
         return self._summed(n, {x: Draws(a[own], b[own], c[own]) for x, (a, b, c) in drawn.items()})
 
     def _summed(self, n: int, block: Mapping[Expr, Draws] | str, first: bool = False) -> Part:

@@ -69,8 +69,8 @@ class ToPrecision(Work):
         # A run shorter than its pilot would see too few hits to know its own error.
         return Fold(min(max(blocks, fold.done), most))
 
-    def part(self, index: int, pilot: bool = False) -> Part:
-        return (self.pilot if pilot else self.work).part(index)
+    def part(self, blocks: range, pilot: bool = False) -> Part:
+        return (self.pilot if pilot else self.work).part(blocks)
 
     def answers(self, fold: Fold) -> Iterable[Answer | Unsupported]:
         return self.work.answers(fold)

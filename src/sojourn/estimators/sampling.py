@@ -37,19 +37,19 @@ class Sampling(Work):
     def first(self) -> Part:
         return self.draw(self.streams(range(1)), first=True)
 
-    def part(self, index: int, pilot: bool = False) -> Part:
+    def part(self, blocks: range, pilot: bool = False) -> Part:
         first = self.first
-        return self.later(index) if index else first
+        return self.later(blocks) if blocks.start else first
 
-    def later(self, index: int) -> Part:
-        return self.draw(self.streams(range(index, index + 1)), first=False)
+    def later(self, blocks: range) -> Part:
+        return self.draw(self.streams(blocks[:1]), first=False)
 
     def answer(self, k: int, part: Part) -> Answer | Unsupported:
         sums = part.sums[k]
         return Unsupported(sums) if isinstance(sums, str) else attempt(self.conclude, k, sums)
 
     def answers(self, fold: Fold) -> Iterator[Answer | Unsupported]:
-        self.part(0)
+        self.part(range(1))
         total = fold.total()
         for k in range(len(self.questions)):
             answer = self.answer(k, total)

@@ -27,6 +27,7 @@ _ANSWERS = (
     | {
         "curve": pa.list_(pa.struct(dict.fromkeys(Point._fields, _REAL) | {"n": _COUNT})),
         "trace": pa.list_(pa.list_(pa.float32())),
+        "ranks": pa.list_(pa.list_(pa.float32())),
         "autocorrelations": pa.list_(pa.float32()),
     }
     | dict.fromkeys(TRUTHS, _REAL)

@@ -174,10 +174,11 @@ class Stretch:
     def __call__(self, shop: Workshop) -> tuple[Part, float] | list[Row]:
         try:
             work = shop.begin(self.replicate)[1].works[self.work]
-            work.part(0, self.pilot)
+            work.part(range(1), self.pilot)
             start, fold = time.perf_counter(), Fold(self.count)
+            blocks = range(self.first, self.first + self.count)
             while not fold.finished:
-                fold.push(work.part(self.first + fold.done, self.pilot))
+                fold.push(work.part(blocks[fold.done :], self.pilot))
         except Exception as error:
             return self.replicate.errors(error)
         return fold.total(), time.perf_counter() - start

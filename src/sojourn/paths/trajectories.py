@@ -56,9 +56,9 @@ def at_times(model: Model, streams: Streams, times: Array, out: Mapping[Expr, Ar
         due = range(times.searchsorted(view.times[0]), times.searchsorted(view.latest, "right"))
         rows = (view.times.searchsorted(times[due.start : due.stop], "right") - 1).tolist()
         for f, values in out.items():
-            read = view.read(f)
+            read, going = view.read(f), ids if len(ids) < values.shape[1] else slice(None)
             for k, row in zip(due, rows, strict=True):
-                values[k] = read[row]
+                values[k, going] = read[row]
 
 
 def at_jumps(model: Model, streams: Streams, until: float, reads: list[Expr], limit: int) -> Array:

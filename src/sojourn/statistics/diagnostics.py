@@ -205,3 +205,12 @@ class Ranks:
         sizes = [ess(1.0 * (self.draws <= ascending[int(place)])) for place in places]
         # Where ties fill one tail it sets no limit but the number of draws, as in ArviZ.
         return min(size or self._sorted[0].size for size in sizes) if any(sizes) else None
+
+
+def rank_shares(chains: Array, bins: int) -> Array:
+    """The share of each chain in equal bins of the pooled ranks. Tied draws are spread evenly over
+    their ranks, so that chains which agree are flat on whole numbers too."""
+    values, counts = np.unique(chains, return_counts=True)
+    pooled, edges = np.append(0, np.cumsum(counts)) / chains.size, np.linspace(0, 1, bins + 1)
+    below = (np.append(0, own.searchsorted(values, "right")) / len(own) for own in np.sort(chains))
+    return np.diff([np.interp(edges, pooled, each) for each in below])
