@@ -140,3 +140,8 @@ def test_equal_settings_are_one_cell_however_they_are_written():
     rows = sj.run("model=poisson", "model.rate=2,2.0,4/2", "estimator=exact", ask="E(X(1))")
     assert len(rows) == 1
     assert json.loads(rows.config[0])["model"]["kind"] == "poisson"
+
+
+def test_a_new_grid_keeps_the_params_and_questions_that_still_apply():
+    rows = sj.run("model=ising", "model.grid=[2,3]", "estimator=exact")
+    assert [*rows.name] == ["energy", "order"] and {*rows["params.beta"]} == {0.4}

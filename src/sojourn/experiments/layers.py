@@ -224,8 +224,12 @@ class Layers:
         if key in model.sources:
             for source in model.sources:
                 block.pop(source, None)
-            stale |= {"ask": inherited["ask"], "params": inherited["params"]}
             stale["model"] = inherited["model"] & set(model.tied_to_source)
+            stale["ask"] = inherited["ask"] if "ask" in model.tied_to_source else set()
+            kept = [
+                x for s in ("model", "ask") for k, x in self.config[s].items() if k not in stale[s]
+            ]
+            stale["params"] = inherited["params"] - mentions(kept)
         elif inherited["expect"]:
             self.notices.append(
                 f"the expect of {self.names['model']} is dropped, since model.{key} was set"

@@ -43,7 +43,13 @@ class Cipher(Target):
     kind: ClassVar[str] = "cipher"
     files: ClassVar[tuple[str, ...]] = ("text", "pairs")
     sources: ClassVar[tuple[str, ...]] = files
-    tied_to_source: ClassVar[tuple[str, ...]] = ("alphabet", "ciphertext", "smoothing", "start")
+    tied_to_source: ClassVar[tuple[str, ...]] = (
+        "alphabet",
+        "ciphertext",
+        "smoothing",
+        "start",
+        "ask",
+    )
     measured: ClassVar[tuple[str, ...]] = ("log_likelihood",)
 
     ciphertext: Text

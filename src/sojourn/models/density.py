@@ -54,6 +54,7 @@ class Density(Target):
 
     kind: ClassVar[str] = "density"
     sources: ClassVar[tuple[str, ...]] = ("log_density",)
+    tied_to_source: ClassVar[tuple[str, ...]] = ("ask",)
 
     variables: Annotated[dict[str, Variable], PlainValidator(_to_variables)]
     log_density: Any

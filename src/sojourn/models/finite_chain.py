@@ -38,7 +38,13 @@ class FiniteChain(ListedModel):
     kind: ClassVar[str] = "finite_chain"
     files: ClassVar[tuple[str, ...]] = ("matrix", "edges", "sequence")
     sources: ClassVar[tuple[str, ...]] = (*files, "formula")
-    tied_to_source: ClassVar[tuple[str, ...]] = ("states", "start", "absorbing", "observables")
+    tied_to_source: ClassVar[tuple[str, ...]] = (
+        "states",
+        "start",
+        "absorbing",
+        "observables",
+        "ask",
+    )
 
     matrix: Any = None
     formula: Any = None

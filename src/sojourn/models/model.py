@@ -173,7 +173,7 @@ class Model(Settings):
 
     group: ClassVar[str] = "model"
     # The keys that may name a file; those that each define the whole model; and those that
-    # describe one such model, and would be stale with another.
+    # describe one such model, and would be stale with another, as the questions ("ask") may be.
     files: ClassVar[tuple[str, ...]] = ()
     sources: ClassVar[tuple[str, ...]] = ()
     tied_to_source: ClassVar[tuple[str, ...]] = ()

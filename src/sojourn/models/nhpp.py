@@ -89,6 +89,7 @@ class NHPP(CountingProcess):
     files: ClassVar[tuple[str, ...]] = ("events",)
     rivals: ClassVar[tuple[set[str], ...]] = ({"rate"}, {"breaks", "rates", "events"})
     sources: ClassVar[tuple[str, ...]] = ("rates", "events")
+    tied_to_source: ClassVar[tuple[str, ...]] = ("ask",)
 
     rate: FormulaInTime | None = None
     breaks: Annotated[tuple[float, ...], PlainValidator(_to_breaks)] | None = None
