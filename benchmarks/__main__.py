@@ -47,12 +47,13 @@ def growth(name):
 names = sys.argv[1:] or [*RACES, "growth"]
 for name in set(names) - {*RACES, "growth"}:
     sys.exit(f"there is no benchmark {name}; choose from {', '.join(RACES)}, growth")
+# First, while this process is small: the peak memory of a child starts from that of its parent.
+if "growth" in names:
+    heading("Work", "First run (s)", "Warm (s)", "Ten times (s)", "Peak (MB)", "Ten times (MB)")
+    for name in NAMES:
+        growth(name)
+    print()
 if races := [name for name in names if name in RACES]:
     heading("Work", "Per", "Sojourn", "Peer", "Its time", "Speed-up", "Aim")
     for name in races:
         side_by_side(name)
-if "growth" in names:
-    print()
-    heading("Work", "First run (s)", "Warm (s)", "Ten times (s)", "Peak (MB)", "Ten times (MB)")
-    for name in NAMES:
-        growth(name)

@@ -44,3 +44,12 @@ def test_a_script_with_its_own_model_needs_no_main_guard(write):
     for arguments in ([write("script.py", script)], ["-c", script]):
         with python(*arguments) as process:
             assert process.communicate() == ("once\n4 True\n", "")
+
+
+def test_a_worker_may_grow(write):
+    hoarding = Path(COIN).read_text().replace("time.sleep(0.1)", "hoard(); time.sleep(0.2)")
+    hoarding += "\n\nimport functools\nhoard = functools.cache(lambda: np.ones(50_000_000))\n"
+    Path("slow").touch()
+    arguments = "model=coin", "estimator.paths=120000", "executor.workers=2"
+    rows = sj.run(*arguments, ask="E(X(2))", plugin=write("hoarding.py", hoarding))
+    assert rows.n[0] == 120_000 and len(set(blocks())) <= 2

@@ -1,4 +1,6 @@
+import gc
 import math
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -81,3 +83,19 @@ def test_blocks_give_the_same_bits_alone_as_in_batches(monkeypatch):
     batched = sj.estimate(*asked)
     monkeypatch.setattr("sojourn.estimators.monte_carlo.BATCH", 1)
     assert sj.estimate(*asked) == batched
+
+
+@pytest.mark.parametrize("question", ["E(X)", "E(hit(X == 8))"])
+def test_tiles_are_freed_without_the_garbage_collector(question):
+    queue, peaks = sj.BirthDeath(birth=0.8, death=1, time="continuous", start=0), []
+    sj.estimate(queue, question, sj.MonteCarlo(paths=100))
+    for paths in (20_000, 100_000):
+        gc.disable()
+        tracemalloc.start()
+        try:
+            sj.estimate(queue, question, sj.MonteCarlo(paths=paths))
+            peaks.append(tracemalloc.get_traced_memory()[1])
+        finally:
+            tracemalloc.stop()
+            gc.enable()
+    assert peaks[1] < 2 * peaks[0]

@@ -17,6 +17,7 @@ from sojourn.settings import Int
 WORTH = 4.0  # Seconds of waiting work that repay the start of the processes.
 _ENVIRONMENT = {
     **dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1"),
+    "LOKY_MAX_MEMORY_LEAK_SIZE": "1e30",  # Else a worker is replaced for holding a large model.
     "PYTHONSAFEPATH": "1",  # Else Python would import from the working folder, whosever it is.
     "PYTHONWARNINGS": "ignore:resource_tracker",
 }

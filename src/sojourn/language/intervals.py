@@ -159,21 +159,21 @@ _LOOSE = {"gamma", "lgamma", "factorial", "comb", *PMFS, "^", "/", "%", "sin", "
 
 def enclose(expr: Expr, bounds: Mapping[Expr, Interval]) -> Interval:
     """Bounds on `expr`. They are tight if each unknown appears in it once."""
-
-    def visit(node: Expr) -> Interval:
-        if not isinstance(node, Apply):
-            low, high = (node.value,) * 2 if isinstance(node, Number) else bounds.get(node, UNKNOWN)
-            return Interval(np.asarray(low, float), np.asarray(high, float))
-        if isinstance(table := node.args[-1], Table):
-            return _lookup(visit(node.args[0]), table)
-        args = [visit(arg) for arg in node.args]
-        result = _RULES[node.op](*args)
-        if node.op in _LOOSE:
-            known = reduce(np.logical_and, (arg.known for arg in args))
-            if known.any():
-                value = OPERATORS[node.op](*(arg.low for arg in args))
-                return select(known, Interval(value, value), result)
-        return Interval(np.asarray(result.low), np.asarray(result.high))
-
     with np.errstate(all="ignore"):
-        return visit(expr)
+        return _enclosure(expr, bounds)
+
+
+def _enclosure(node: Expr, bounds: Mapping[Expr, Interval]) -> Interval:
+    if not isinstance(node, Apply):
+        low, high = (node.value,) * 2 if isinstance(node, Number) else bounds.get(node, UNKNOWN)
+        return Interval(np.asarray(low, float), np.asarray(high, float))
+    if isinstance(table := node.args[-1], Table):
+        return _lookup(_enclosure(node.args[0], bounds), table)
+    args = [_enclosure(arg, bounds) for arg in node.args]
+    result = _RULES[node.op](*args)
+    if node.op in _LOOSE:
+        known = reduce(np.logical_and, (arg.known for arg in args))
+        if known.any():
+            value = OPERATORS[node.op](*(arg.low for arg in args))
+            return select(known, Interval(value, value), result)
+    return Interval(np.asarray(result.low), np.asarray(result.high))

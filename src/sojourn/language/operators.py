@@ -112,21 +112,21 @@ _PLAIN = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator
 
 def evaluate(expr: Expr, values: Mapping[Expr, Any], over: Any = "ignore") -> Array:
     """`expr` on the `values` of its unknowns: booleans for an event, otherwise floats."""
-
-    def visit(node: Expr) -> Array:
-        if isinstance(node, Number):
-            return np.asarray(node.value)
-        if isinstance(node, Table):
-            return node.rows
-        if not isinstance(node, Apply):
-            return np.asarray(values[node])
-        args = map(visit, node.args)
-        if node.op not in LOGIC:
-            args = map(lambda arg: np.asarray(arg, float), args)  # noqa: C417
-        return np.asarray(OPERATORS[node.op](*args))
-
     with np.errstate(all="ignore", over=over):
-        return visit(expr)
+        return _value(expr, values)
+
+
+def _value(node: Expr, values: Mapping[Expr, Any]) -> Array:
+    """No closure: one that called itself would be a cycle, and keep every tile from being freed."""
+    if isinstance(node, Number):
+        return np.asarray(node.value)
+    if isinstance(node, Table):
+        return node.rows
+    if not isinstance(node, Apply):
+        return np.asarray(values[node])
+    kind = None if node.op in LOGIC else float
+    args = [np.asarray(_value(arg, values), kind) for arg in node.args]
+    return np.asarray(OPERATORS[node.op](*args))
 
 
 def saturated(expr: Expr, values: Mapping[Expr, Any], shape: tuple[int, ...]) -> Array:

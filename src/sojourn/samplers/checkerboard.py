@@ -117,8 +117,7 @@ def step(s: Array, i: int, x: Array, now: float, tuning: int, kit: Kit, memory: 
     cells, near, u = memory[width + 1 :], memory[size:], memory[2 * size :]
     words, a, b, c = u.view(np.uint64), s[0, i], s[1, i], s[2, i]
     for k in range(len(board.colours) // 4):
-        # With the counter in a register, the compiler would fold steps together, at thrice the
-        # cost.
+        # With the counter in a register, the compiler would fold steps, at thrice the cost.
         words[k], a, b, c, s[3, i] = sfc64.step(a, b, c, fetch(s[3], i))
     s[0, i], s[1, i], s[2, i] = a, b, c
     for colour in range(2):

@@ -174,9 +174,8 @@ def _seed(pool: Array, multipliers: Array, a: Array, b: Array, c: Array) -> None
 @lean
 def _warm_up(a: Array, b: Array, c: Array) -> None:
     """The generator's own twelve steps."""
-    for first in range(
-        1, 13, 4
-    ):  # Four at a time are unrolled, and so leave a loop that vectorises.
+    # Four at a time are unrolled, and so leave a loop that vectorises.
+    for first in range(1, 13, 4):
         for i in range(len(a)):
             x, y, z, counter = a[i], b[i], c[i], np.uint64(first)
             for _k in range(4):
