@@ -3,6 +3,6 @@ model: mixture
 params: {separation: 12}
 estimator: {kind: mcmc, draws: 20000}
 seeds: {count: 20}
-sweep:
+sweep:  # Tempering has five replicas, so Metropolis gets five times the draws.
   - {sampler: metropolis, sampler.step: 1, estimator.draws: 100000}
   - {sampler: tempering, sampler.step: 2.4}

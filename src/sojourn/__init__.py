@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from sojourn.errors import InputError, Stopped, Unsupported
 
 if TYPE_CHECKING:
+    from sojourn import figures
     from sojourn.api import Estimate, estimate
     from sojourn.description import Description, describe
     from sojourn.diagnosis import diagnose
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from sojourn.experiments.draws import to_arviz
     from sojourn.language.scope import Signature
     from sojourn.models.model import Model, Recurrence
+    from sojourn.page.report import report
     from sojourn.samples import sample
 
 __version__ = "0.1.0"
@@ -38,7 +40,9 @@ __all__ = [
     "describe",
     "diagnose",
     "estimate",
+    "figures",
     "load",
+    "report",
     "reproduce",
     "run",
     "sample",
@@ -53,6 +57,7 @@ _HOMES = {
     "experiments.draws": ("to_arviz",),
     "diagnosis": ("diagnose",),
     "samples": ("sample",),
+    "page.report": ("report",),
     "language.scope": ("Signature",),
     "models.model": ("Model", "Recurrence"),
 }
@@ -69,6 +74,8 @@ def _classes() -> dict[str, Any]:
 
 
 def __getattr__(name: str) -> Any:
+    if name == "figures":
+        return import_module("sojourn.figures")
     for home, names in _HOMES.items():
         if name in names:
             return getattr(import_module(f"sojourn.{home}"), name)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
+from sojourn.display import table
 from sojourn.errors import InputError, Unsupported, blame
 from sojourn.estimators.estimator import Estimator
 from sojourn.estimators.monte_carlo import MonteCarlo
@@ -12,12 +13,15 @@ from sojourn.estimators.study import Study
 from sojourn.language.params import resolve
 from sojourn.language.scope import plain
 from sojourn.models.model import Model
+from sojourn.reports import digits
 from sojourn.samplers.sampler import Sampler
 from sojourn.settings import to_int
 from sojourn.statistics.evidence import Summary
 
 if TYPE_CHECKING:
     import pandas as pd
+
+MAX_ROWS = 40
 
 
 @dataclass(frozen=True, repr=False)
@@ -37,11 +41,34 @@ class Estimate(Summary):
         )
         return f"Estimate({', '.join(fields)})"
 
+    def _repr_html_(self) -> str:
+        frame = self.to_frame()
+        records = frame.head(MAX_ROWS).astype(object).where(frame.notna(), None).to_dict("index")
+        lines = {label: _cells(record) for label, record in records.items()}
+        titles = [t for t in next(iter(lines.values())) if any(x[t] for x in lines.values())]
+        names = [name for name in frame.index.names if name]
+        rows = [
+            [label if names else "", *(line[title] for title in titles)]
+            for label, line in lines.items()
+        ]
+        rows += [[f"and {len(frame) - MAX_ROWS:,} more"]] * (len(frame) > MAX_ROWS)
+        return table(rows, [", ".join(names), *titles], self.question)
+
     def to_frame(self) -> "pd.DataFrame":
         import pandas as pd
 
         fields = {key: value for key, value in vars(self).items() if key != "question"}
         return pd.DataFrame(fields if hasattr(self.estimate, "index") else [fields])
+
+
+def _cells(answer: dict[str, Any]) -> dict[str, str]:
+    return digits.answer(answer) | {
+        "draws": f"{answer['n']:,.0f}" if answer["n"] else "",
+        "R-hat": f"{answer['rhat']:.3f}" if answer["rhat"] else "",
+        "ESS": digits.count(answer["ess"]) if answer["ess"] else "",
+        "true ESS": digits.count(answer["ess_exact"]) if answer["ess_exact"] else "",
+        "note": answer["note"],
+    }
 
 
 def estimate(

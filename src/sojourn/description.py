@@ -7,7 +7,7 @@ from typing import Any
 
 from sojourn.errors import InputError, Unsupported
 from sojourn.models.model import Model
-from sojourn.reports.structure import summary
+from sojourn.reports.structure import as_html, summary
 from sojourn.samplers.sampled import as_process
 from sojourn.samplers.sampler import Sampler
 
@@ -51,6 +51,9 @@ class Description(Mapping[str, Any]):
 
     def __repr__(self) -> str:
         return "\n".join(summary(self, self.notes))
+
+    def _repr_html_(self) -> str:
+        return as_html(self, self.notes)
 
     def to_dict(self) -> dict[str, Any]:
         """As strict JSON holds it: infinity is "inf", and a complex number a pair."""

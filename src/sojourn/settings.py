@@ -13,6 +13,7 @@ import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainValidator, ValidationError
 
 from sojourn.arrays import Array
+from sojourn.display import short, shown, table
 from sojourn.errors import InputError, brief, suggest
 from sojourn.language.binding import formula, number
 from sojourn.language.parser import mentions
@@ -125,6 +126,23 @@ class Settings(BaseModel):
             super().__init__(**values)
         except ValidationError as error:
             raise InputError(self._explain(error, values)) from None
+        self.__dict__["_written"] = values
+
+    def _as_written(self) -> dict[str, object]:
+        """The keys that were set; a formula as it was written, and not as its tree."""
+        written = self.__dict__.get("_written", {})
+        keys = (key for key in type(self).model_fields if key in self.model_fields_set)
+        return {key: written.get(key, getattr(self, key)) for key in keys}
+
+    def __repr__(self) -> str:
+        keys = (f"{key}={short(value)}" for key, value in self._as_written().items())
+        return f"{type(self).__name__}({', '.join(keys)})"
+
+    __str__ = __repr__
+
+    def _repr_html_(self) -> str:
+        rows = ([key, shown(value)] for key, value in self._as_written().items())
+        return table(rows, caption=type(self).__name__)
 
     def __setattr__(self, name: str, value: Any) -> None:
         """What is private goes straight on the instance, where it is found a hundred times

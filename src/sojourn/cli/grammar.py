@@ -12,6 +12,8 @@ _EXAMPLES = """examples:
   sojourn run experiment.yaml params.p=0.1,0.2 seeds.count=5 --out outputs/trial
   sojourn run model=poisson estimator=exact,monte_carlo --ask 'P(X(2) > 3)'
   sojourn check outputs/trial
+  sojourn report outputs/trial
+  sojourn new gamblers_ruin
 
 exit status:
   0 success, 1 an error or a disagreement, 2 bad input, 3 nothing passed, 130 interrupted"""
@@ -49,9 +51,14 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
         return parser
 
     run, check = command("run", handlers.run), command("check", handlers.check)
+    report = command("report", handlers.report)
     compare, diagnose = command("compare", handlers.compare), command("diagnose", handlers.diagnose)
     reproduce = command("reproduce", handlers.reproduce)
     describe, list_ = command("describe", handlers.describe), command("list", handlers.list_)
+    new, schema = command("new", handlers.new), command("schema", handlers.schema)
+    new.add_argument("name", nargs="?", metavar="NAME")
+    new.add_argument("--out", metavar="FILE", help="where to write (default: NAME.yaml)")
+    report.add_argument("--out", metavar="DIR", help="where to write (default: the run's folder)")
     for parser in (run, describe):
         parser.add_argument(
             "arguments",
@@ -74,12 +81,12 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     run.add_argument("-m", "--multirun", action="store_true", help="accepted, and never needed")
     run.add_argument("--dry-run", action="store_true", help="count the cells, and what is done")
     run.add_argument("--fail-fast", action="store_true", help="stop at the first cell that raises")
-    for parser in (check, compare, reproduce):
+    for parser in (check, report, compare, reproduce):
         parser.add_argument("folder", metavar="DIR")
     reproduce.add_argument("overrides", nargs="*", metavar="executor.key=value", default=[])
     reproduce.add_argument("--cell", help="replay only the cell whose name begins so")
     reproduce.add_argument("--seed", type=int, help="replay only this seed")
-    for parser in (run, check, compare, reproduce, describe, list_):
+    for parser in (run, check, report, compare, reproduce, describe, list_, schema):
         parser.add_argument(
             "--plugin",
             action="append",
@@ -98,7 +105,7 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
         type=_fraction,
         help="the share of a value that a pass must resolve (default: 0.2)",
     )
-    for parser in (run, describe, list_):
+    for parser in (run, describe, list_, schema):
         parser.add_argument(
             "--config-dir",
             action="append",

@@ -14,6 +14,7 @@ from sojourn.errors import printable
 if TYPE_CHECKING:
     from sojourn.experiments.archive import Archive
     from sojourn.experiments.judging import Judgement
+    from sojourn.experiments.options import Options
 
 
 def tell(kind: str, message: object) -> None:
@@ -126,6 +127,17 @@ def compare(arguments: argparse.Namespace) -> int:
     return 0
 
 
+def report(arguments: argparse.Namespace) -> int:
+    """Write a stored run's verdict and figures as one HTML page, and as SVG and PDF."""
+    from sojourn.page.report import write_report
+
+    page, notices = write_report(_archive(arguments), arguments.out)
+    for notice in notices:
+        tell("notice", notice)
+    print(f"Wrote {_quoted(page)}; its figures are also in {_quoted(page.parent / 'figures')}")
+    return 0
+
+
 def reproduce(arguments: argparse.Namespace) -> int:
     """Run a stored run again from its folder alone, and compare every number."""
     from sojourn.experiments.reproduction import reproduce_run
@@ -165,15 +177,45 @@ def describe(arguments: argparse.Namespace) -> int:
     return 0
 
 
+def new(arguments: argparse.Namespace) -> int:
+    """Start from a commented copy of a study; with no name, list them."""
+    from sojourn.experiments.studies import copy_study, studies
+
+    if arguments.name is None:
+        _list(studies())
+        return 0
+    copy, *others = map(_quoted, copy_study(arguments.name, arguments.out))
+    print(f"Wrote {', '.join([copy, *others])}\nNext: sojourn run {copy}")
+    return 0
+
+
+def schema(arguments: argparse.Namespace) -> int:
+    """Print the JSON Schema of experiment files, for an editor's completion."""
+    from sojourn.experiments.studies import schema_text
+
+    print(schema_text(_options(arguments)), end="")
+    return 0
+
+
+def _options(arguments: argparse.Namespace) -> "Options":
+    from sojourn.experiments.options import Options
+    from sojourn.experiments.planner import load_plugins
+
+    load_plugins(arguments.plugin)
+    return Options([Path(folder) for folder in arguments.config_dir])
+
+
+def _list(lines: dict[str, str]) -> None:
+    width = max(map(len, lines))
+    print(*(printable(f"{choice:{width}}  {text}") for choice, text in lines.items()), sep="\n")
+
+
 def list_(arguments: argparse.Namespace) -> int:
     """List the options of every config group."""
     from sojourn.experiments.groups import BASES
-    from sojourn.experiments.options import Options
-    from sojourn.experiments.planner import load_plugins
     from sojourn.plugins import is_built_in
 
-    load_plugins(arguments.plugin)
-    options, lines = Options([Path(folder) for folder in arguments.config_dir]), {}
+    options, lines = _options(arguments), {}
     for group, paths in options.paths.items():
         for name in sorted(paths):
             default = " (default)" if options.defaults.get(group) == name else ""
@@ -183,6 +225,5 @@ def list_(arguments: argparse.Namespace) -> int:
                 lines.setdefault(
                     f"{group}={kind.kind}", (kind.__doc__ or "").strip().split("\n")[0]
                 )
-    width = max(map(len, lines))
-    print(*(printable(f"{choice:{width}}  {text}") for choice, text in lines.items()), sep="\n")
+    _list(lines)
     return 0

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 Paths = str | Path | Sequence[str | Path]
 
 
-def _listed(paths: Paths) -> list[str | Path]:
+def listed(paths: Paths) -> list[str | Path]:
     return [paths] if isinstance(paths, str | Path) else list(paths)
 
 
@@ -76,7 +76,7 @@ def run(
     """
     experiment, overrides = split_arguments(arguments)
     questions = [ask] if isinstance(ask, str) else list(ask)
-    plan = make_plan(experiment, overrides, questions, _listed(config_dir), _listed(plugin))
+    plan = make_plan(experiment, overrides, questions, listed(config_dir), listed(plugin))
     _warn(*plan.notices)
     command = ["sojourn.run", *(str(each) for each in arguments if not isinstance(each, Mapping))]
     command += [word for question in questions for word in ("--ask", question)]
@@ -135,7 +135,7 @@ def comparison(archive: Archive) -> tuple[Any, bool]:
 
 def compare(folder: str | Path, *, plugin: Paths = ()) -> "pd.DataFrame":
     """The settings of a stored run, ranked: a row for each problem, setting and run length."""
-    archive = Archive(folder, _listed(plugin))
+    archive = Archive(folder, listed(plugin))
     _warn(archive.shortfall)
     return comparison(archive)[0].to_pandas()
 
@@ -149,7 +149,7 @@ def check(
 ) -> "pd.DataFrame":
     """Test the stored estimates against fresh analytic values: a row per cell and answer, pooled
     over seeds, whose `verdict` is `fail` if any seed or the pool fails."""
-    archive = Archive(folder, _listed(plugin))
+    archive = Archive(folder, listed(plugin))
     _warn(archive.shortfall)
     return archive.judge(Standard(alpha, resolution)).pooled.to_pandas()
 
@@ -163,6 +163,6 @@ def reproduce(
 ) -> Reproduction:
     """Run a stored run again from its folder alone, or one `cell` or `seed` of it. The result is
     true if every number is the same, and otherwise lists the `differences`."""
-    archive = Archive(folder, _listed(plugin))
+    archive = Archive(folder, listed(plugin))
     _warn(archive.shortfall)
     return reproduce_run(archive, overrides, cell, seed)

@@ -40,7 +40,7 @@ def _root_mean(squares: Array) -> tuple[float, float]:
 
 
 @dataclass(frozen=True)
-class _Setting:
+class Setting:
     """One cell's answers to one question: a row for each seed."""
 
     rows: list[Row]
@@ -160,7 +160,7 @@ def _within_noise(
     return not gap > student(level, max(min(len(best), len(other)) - 1, 1)) * error
 
 
-def _ranked(settings: list[_Setting]) -> list[Row]:
+def _ranked(settings: list[Setting]) -> list[Row]:
     sound = [setting for setting in settings if not setting.flaw]
     budget = min(setting.costs[-1] for setting in sound or settings)
     squares = [{} if setting.flaw else setting.at(budget) for setting in settings]
@@ -214,7 +214,7 @@ def compare_rows(rows: Sequence[Row], cells: Iterable[tuple[str, Cell]]) -> list
     for row in rows:
         if row.get("curve"):
             answers[row["cell"], row["name"], as_text(row.get("at"))].append(row)
-    problems: dict[str, list[_Setting]] = defaultdict(list)
+    problems: dict[str, list[Setting]] = defaultdict(list)
     for identity, cell in cells:
         for name, question in cell.questions:
             if not question.facts and (
@@ -224,7 +224,7 @@ def compare_rows(rows: Sequence[Row], cells: Iterable[tuple[str, Cell]]) -> list
                     (found[0][k] for k in ("exact", "expect") if found[0][k] is not None), math.nan
                 )
                 problems[_problem(cell, name, question)].append(
-                    _Setting(found, truth if math.isfinite(truth) else None)
+                    Setting(found, truth if math.isfinite(truth) else None)
                 )
     if not problems:
         raise InputError("the run has no simulated means or probabilities to compare")

@@ -21,8 +21,21 @@ from sojourn.files.grid import read_text
 
 # The groups that make a cell; there is also executor.
 GROUPS = ("model", "estimator", "sampler", "seeds")
-_PACKAGE = Path(__file__).resolve().parents[1]
-BUILT_IN = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
+
+
+def shipped(inside: str, above: str) -> Path:
+    """A folder that is `inside` the package once installed, and at the top of a checkout."""
+    package = Path(__file__).resolve().parents[1]
+    return package / inside if (package / inside).is_dir() else package.parents[1] / above
+
+
+def summary_of(path: Path) -> str:
+    """A file's first comment."""
+    comments = (line[1:].strip() for line in read_text(path).splitlines() if line.startswith("#"))
+    return next((comment for comment in comments if not comment.startswith("@")), "")
+
+
+BUILT_IN = shipped("conf", "conf")
 
 
 class _Source(FileConfigSource):
@@ -74,13 +87,7 @@ class Options:
         }
 
     def summary(self, group: str, name: str) -> str:
-        """The option's first comment."""
-        comments = (
-            line[1:].strip()
-            for line in read_text(self.paths[group][name]).splitlines()
-            if line.startswith("#")
-        )
-        return next((comment for comment in comments if not comment.startswith("@")), "")
+        return summary_of(self.paths[group][name])
 
     def compose(self, choices: Mapping[str, str]) -> dict[str, Any]:
         """Hydra takes a tenth of a second, so each choice is composed once, and copied after."""

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+from pydantic import ValidationInfo, field_validator
 
 from sojourn.arrays import Array
 from sojourn.errors import InputError, Unsupported
@@ -30,7 +31,7 @@ from sojourn.language.tree import (
     walk,
 )
 from sojourn.laws.law import Bounded, Law
-from sojourn.settings import Settings
+from sojourn.settings import Settings, to_float, to_int
 from sojourn.streams.sfc64 import Streams
 
 NEVER = 1e-12  # What a path has less chance than this of ever doing, it is taken never to do.
@@ -178,6 +179,13 @@ class Model(Settings):
     sources: ClassVar[tuple[str, ...]] = ()
     tied_to_source: ClassVar[tuple[str, ...]] = ()
     proposes: ClassVar[bool] = False  # Whether a tile says which moves were "accepted".
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _evaluated(cls, value: object, info: ValidationInfo) -> object:
+        """A key that is declared as a plain float or int takes an expression, as all others do."""
+        kind = cls.model_fields[info.field_name or ""].annotation
+        return to_float(value) if kind is float else to_int(value) if kind is int else value
 
     @property
     def signature(self) -> Signature:

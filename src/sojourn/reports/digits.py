@@ -1,6 +1,8 @@
 """Numbers printed to the digits that their error supports."""
 
 import math
+from collections.abc import Mapping
+from typing import Any
 
 
 def precise(value: float | None) -> str:
@@ -26,3 +28,23 @@ def rounded(value: float | None, error: float | None) -> str:
     if -5 < size < 8:
         return f"{round(value, -place) + 0.0:.{max(-place, 0)}f}"
     return f"{value:.{size - place}e}" if value else "0"
+
+
+def answer(row: Mapping[str, Any]) -> dict[str, str]:
+    """The numbers of a row of results."""
+    estimate, low, high = row.get("estimate"), row.get("low"), row.get("high")
+    error = row.get("stderr") or (None if low is None or high is None else (high - low) / 4)
+    interval = ""
+    if low is not None:
+        interval = (
+            f"at least {low:.4g}"
+            if high is None
+            else f"{rounded(low, error)} .. {rounded(high, error)}"
+        )
+    simulated, exact = row.get("n") is not None, row.get("exact")
+    return {
+        "estimate": rounded(estimate, error) if simulated else precise(estimate),
+        "95% interval": interval,
+        "exact": precise(exact) if simulated else "",
+        "expect": precise(row.get("expect")) if exact is None else "",
+    }

@@ -5,6 +5,7 @@ import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from sojourn import display
 from sojourn.errors import brief
 
 MAX_SHOWN = 10
@@ -42,6 +43,10 @@ def _table(frame: Any) -> Sequence[str] | None:
     return lines if len(lines[0]) <= _WIDTH else None
 
 
+def _size(frame: Any) -> str:
+    return "a table of {:,} by {:,}".format(*frame.shape)
+
+
 def _repeats(key: str, entries: Mapping[str, Any]) -> bool:
     """Whether an entry only says again what another does."""
     if key in (
@@ -75,7 +80,7 @@ def summary(entries: Mapping[str, Any], notes: Mapping[str, str]) -> Iterator[st
             yield from (name, *table)
             continue
         else:
-            text = "a table of {:,} by {:,}; see --json".format(*value.shape)
+            text = f"{_size(value)}; see --json"
         lines = textwrap.wrap(
             text,
             _WIDTH,
@@ -84,3 +89,14 @@ def summary(entries: Mapping[str, Any], notes: Mapping[str, str]) -> Iterator[st
             break_on_hyphens=False,
         )
         yield from (line.replace("\0", " ") for line in lines)  # It kept a label with its value.
+
+
+def as_html(entries: Mapping[str, Any], notes: Mapping[str, str]) -> str:
+    def cell(key: str) -> str:
+        if not hasattr(value := entries[key], "columns"):
+            return f"({notes[key]})" if key in notes else _text(value).replace("\0", " ")
+        small = max(value.shape) <= 2 * MAX_SHOWN
+        return display.frame_table(value, _text) if small else _size(value)
+
+    keys = (key for key in entries if not _repeats(key, entries))
+    return display.table([key, cell(key)] for key in keys)

@@ -13,11 +13,11 @@ from sojourn.experiments.judging import SEVERITY, Judgement
 from sojourn.experiments.results import Table
 from sojourn.experiments.rows import Row, as_text, sweep_columns
 from sojourn.reports.columns import Notes
-from sojourn.reports.digits import count, precise, rounded
+from sojourn.reports.digits import answer, count
 
 MAX_LINES, MAX_VALUES = 40, 10  # For one question, and for one law.
 _STYLES = {"pass": "green", "fail": "bold red", "error": "bold red", "inconclusive": "yellow"}
-_NUMBERS = ("estimate", "95% interval", "exact", "expect")
+NUMBERS = ("estimate", "95% interval", "exact", "expect")
 
 
 def grouped(rows: Sequence[Row], key: Callable[[Row], object]) -> list[list[Row]]:
@@ -27,7 +27,7 @@ def grouped(rows: Sequence[Row], key: Callable[[Row], object]) -> list[list[Row]
     return list(groups.values())
 
 
-def _parts(table: Table, keys: list[str]) -> Iterator[Table]:
+def parts_of(table: Table, keys: list[str]) -> Iterator[Table]:
     """Like `grouped`, for a run too large to hold as rows."""
     places = defaultdict(list)
     for k, key in enumerate(zip(*(table[key].to_pylist() for key in keys), strict=True)):
@@ -37,11 +37,12 @@ def _parts(table: Table, keys: list[str]) -> Iterator[Table]:
 
 def _candidates(table: Table) -> list[Row]:
     """The rows of enough cells to fill the lines, whichever verdicts prove the most urgent."""
-    cells: dict[str, dict[str, None]] = defaultdict(dict)
+    cells: dict[object, dict[str, None]] = defaultdict(dict)
     names = table["cell"].to_pylist()
-    for cell, word in zip(names, table["verdict"].to_pylist(), strict=True):
-        if len(cells[word]) < MAX_LINES:
-            cells[word][cell] = None
+    kinds = zip(table["verdict"].to_pylist(), table["estimator"].to_pylist(), strict=True)
+    for cell, kind in zip(names, kinds, strict=True):
+        if len(cells[kind]) < MAX_LINES:
+            cells[kind][cell] = None
     kept = {cell for some in cells.values() for cell in some}
     return list(table.filter([cell in kept for cell in names]).to_pylist())
 
@@ -54,27 +55,12 @@ def _shown(rows: list[Row]) -> list[Row]:
             range(len(law)), key=lambda k: -(law[k].get("exact") or law[k].get("estimate") or 0)
         )
         kept += [law[k] for k in sorted(likeliest[:MAX_VALUES])]
-    urgent = sorted(range(len(kept)), key=lambda k: min(SEVERITY.index(kept[k]["verdict"]), 3))
-    return [kept[k] for k in sorted(urgent[:MAX_LINES])]
-
-
-def _answer(row: Row) -> dict[str, str]:
-    estimate, low, high = row.get("estimate"), row.get("low"), row.get("high")
-    error = row.get("stderr") or (None if low is None or high is None else (high - low) / 4)
-    interval = ""
-    if low is not None:
-        interval = (
-            f"at least {low:.4g}"
-            if high is None
-            else f"{rounded(low, error)} .. {rounded(high, error)}"
-        )
-    simulated, exact = row.get("n") is not None, row.get("exact")
-    return {
-        "estimate": rounded(estimate, error) if simulated else precise(estimate),
-        "95% interval": interval,
-        "exact": precise(exact) if simulated else "",
-        "expect": precise(row.get("expect")) if exact is None else "",
-    }
+    urgency = [(min(SEVERITY.index(row["verdict"]), 3), row.get("n") is None) for row in kept]
+    # Exact rows that are too many to list, beside simulated ones, are there to draw a curve.
+    wanted = [k for k, key in enumerate(urgency) if len(kept) <= MAX_LINES or key != (3, True)]
+    if all(exact for _, exact in urgency):
+        wanted = [*range(len(kept))]
+    return [kept[k] for k in sorted(sorted(wanted, key=urgency.__getitem__)[:MAX_LINES])]
 
 
 def _answer_of(row: Row) -> object:
@@ -82,8 +68,11 @@ def _answer_of(row: Row) -> object:
     return row["cell"], row.get("at")
 
 
-def _convergence(rows: list[Row], row: Row) -> str:
-    """The diagnostics of an MCMC answer; for a law, the worst of its rows'."""
+def convergence_under(rows: list[Row], shown: list[tuple[Row, dict[str, str]]], k: int) -> str:
+    """The diagnostics of line k of an MCMC answer; for a law, under its last line, the worst."""
+    row = shown[k][0]
+    if any(_answer_of(each) == _answer_of(row) for each, _ in shown[k + 1 :]):
+        return ""
     law = [each for each in rows if _answer_of(each) == _answer_of(row)]
     parts = []
     for key, title, worst, show in (
@@ -97,13 +86,17 @@ def _convergence(rows: list[Row], row: Row) -> str:
     return ", ".join(parts)
 
 
-class _Block:
+class Block:
     """The lines for one model, with its columns aligned throughout."""
 
     def __init__(self, table: Table, notes: Notes, width: int) -> None:
         (first,) = table[:1].to_pylist()
         self.notes, self.width, self.model = notes, width, first["model"]
-        keys = [key for key in (*sweep_columns([first]), "sampler", "estimator") if key in first]
+        keys = [
+            key
+            for key in ("model", *sweep_columns([first]), "sampler", "estimator")
+            if key in first
+        ]
         varied = [key for key in keys if len(table[key].unique().drop_null()) > 1]
         short = [key.partition(".")[2] or key for key in varied]
         self.keys = {
@@ -113,7 +106,7 @@ class _Block:
         if "estimator" not in varied:
             self.model += f" by {first['estimator']}"
         self.questions = []
-        for part in _parts(table, ["name", "question"]):
+        for part in parts_of(table, ["name", "question"]):
             rows = _candidates(part)
             shown = [(row, self._cells(row)) for row in _shown(rows)]
             self.questions.append((len(part), rows, shown))
@@ -123,7 +116,7 @@ class _Block:
             for title in lines[0]
             if any(line[title] for line in lines)
         }
-        self.labels = [title for title in self.widths if title not in (*_NUMBERS, "verdict")]
+        self.labels = [title for title in self.widths if title not in (*NUMBERS, "verdict")]
         self.stacked = sum(self.widths.values()) + 2 * len(self.widths) + 2 > width
 
     def _cells(self, row: Row) -> dict[str, str]:
@@ -133,12 +126,12 @@ class _Block:
             "value ": brief(row.get("value") or "", 24),
         }
         labels = {
-            f"{name} " if name in (*_NUMBERS, "verdict") else name: text
+            f"{name} " if name in (*NUMBERS, "verdict") else name: text
             for name, text in labels.items()
         }
         return (
             labels
-            | _answer(row)
+            | answer(row)
             | {"verdict": f"{row['verdict']} {self.notes.cite(row.get('note'))}".strip()}
         )
 
@@ -148,7 +141,7 @@ class _Block:
             if not (self.stacked and title in self.labels):
                 cell = (
                     cells[title].rjust(width)
-                    if title in _NUMBERS
+                    if title in NUMBERS
                     else set_cell_size(cells[title], width)
                 )
                 line.append(
@@ -163,14 +156,13 @@ class _Block:
         for size, rows, shown in self.questions:
             name, text = rows[0]["name"], rows[0]["question"]
             yield from self._wrapped(text if name == text else f"{name}: {text}", "  ", "cyan")
-            for k, (row, cells) in enumerate(shown):
+            for k, (_, cells) in enumerate(shown):
                 if self.stacked:  # Too wide for one line, so the labels go above the numbers.
                     yield from self._wrapped(
                         " ".join(f"{t.strip()}={cells[t]}" for t in self.labels if cells[t]), "    "
                     )
                 yield self._line(cells)
-                law = [each for each, _ in shown[k:] if _answer_of(each) == _answer_of(row)]
-                if len(law) == 1 and (convergence := _convergence(rows, row)):
+                if convergence := convergence_under(rows, shown, k):
                     yield Text(f"      {convergence}", "dim")
             if len(shown) < size:
                 yield Text(f"    ... and {size - len(shown):,} more", "dim")
@@ -195,8 +187,8 @@ def render(judgement: Judgement, width: int = 100) -> Iterator[Text]:
     notes = Notes()
     pooled = judgement.pooled
     filled = [key for key in pooled.column_names if pooled[key].null_count < len(pooled)]
-    for table in _parts(pooled.select(filled), ["model"]) if len(pooled) else ():
-        yield from _Block(table, notes, width).lines()
+    for table in parts_of(pooled.select(filled), ["model"]) if len(pooled) else ():
+        yield from Block(table, notes, width).lines()
         yield Text()
     yield from map(Text, notes.lines(width))
     if notes:

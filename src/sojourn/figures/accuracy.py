@@ -1,0 +1,91 @@
+"""How far the estimates are from the truth."""
+
+from typing import Any
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.errors import Unsupported
+from sojourn.figures import canvas
+from sojourn.figures.answers import Answers, Run, answers_to, whole_run
+from sojourn.figures.canvas import COLOURS, GREY, INK, PALE, Figure, Style, styled
+
+MAX_SETTINGS, FEWEST_SCORES = 4, 30
+_SIZES = "estimator.paths", "estimator.draws"
+
+
+def _errors(answers: Answers, rows: Any) -> Array:
+    """The size; the root mean square error over seeds; and that which the intervals claim."""
+    points: dict[int, list[list[float]]] = {}
+    for _, row in rows.iterrows():
+        for seed in answers.seeds(row):
+            for point in seed["curve"][-1 if len(rows) > 1 else 0 :]:
+                estimate, low, high = np.array(
+                    [point[k] for k in ("estimate", "low", "high")], float
+                )
+                points.setdefault(point["n"], []).append(
+                    [estimate - row["truth"], (high - low) / 3.92]
+                )
+    found = np.array([[n, *np.sqrt(np.square(points[n]).mean(axis=0))] for n in sorted(points)])
+    return np.where(np.isfinite(found) & (found > 0), found, np.nan).reshape(-1, 3).T
+
+
+@styled
+def error(run: Run, name: str | None = None) -> Figure:
+    """The error against the number of draws, beside the slope of 1 / sqrt(n)."""
+    answers = answers_to(run, name)
+    rows = answers.having("curve").query("stderr > 0")
+    keys = [key for key in answers.free(rows) if key not in _SIZES]
+    places = answers.places(rows, keys) if keys else [np.arange(len(rows))] * bool(len(rows))
+    settings = [rows.take(each) for each in canvas.spread(places, MAX_SETTINGS)]
+    curves = [(each.iloc[0], _errors(answers, each)) for each in settings]
+    curves = [(row, curve) for row, curve in curves if np.isfinite(curve[2]).sum() > 1]
+    if not curves:
+        raise Unsupported(f"{answers.name} was not simulated at two or more sizes")
+    figure, ((ax,),) = canvas.grid(1, 1, 2.7)
+    key: dict[str, Style] = {}
+    for (row, (n, actual, claimed)), colour in zip(curves, COLOURS, strict=False):
+        ax.plot(n, claimed, color=colour)
+        ax.plot(n, actual, "o", color=colour)
+        key[answers.setting(row, keys)] = {"color": colour, "linewidth": 3}
+    n, actual, claimed = np.hstack([curve for _, curve in curves])
+    known = bool(np.isfinite(actual).any())
+    key["standard error"] = {"color": GREY if keys else COLOURS[0]}
+    key["true error" * known] = key["standard error"] | {"marker": "o", "linestyle": ""}
+    top = max(curves, key=lambda each: np.nanmax(each[1][2]))[1]
+    key |= canvas.slope(ax, top[0], 1.8 * top[2])
+    canvas.logarithmic(ax, "x", "y")
+    canvas.name_axes(figure, "draws", f"error of {answers.title}")
+    figure.key(key)
+    seeds = len({seed["seed"] for seed in answers.seeds(curves[0][0])})
+    return figure.say(
+        f"The standard error of {answers.title} as the draws grow.",
+        known
+        * (
+            f"Dots are the root mean square error over {seeds} seeds."
+            if seeds > 1
+            else "Dots are the distance from the truth, which for one seed scatters widely."
+        ),
+        canvas.some_of(len(curves), len(places), "settings"),
+    )
+
+
+@styled
+def agreement(run: Run) -> Figure:
+    """All the errors of a run, each over its standard error, against the normal density."""
+    rows = whole_run(run).rows.query("value.isna() and stderr > 0")
+    z = ((rows["estimate"] - rows["truth"]) / rows["stderr"]).dropna().to_numpy()
+    if len(z) < FEWEST_SCORES:
+        raise Unsupported(f"it takes {FEWEST_SCORES} simulated answers whose truth is known")
+    figure, ((ax,),) = canvas.grid(1, 1, 2.0)
+    bins = np.linspace(-5, 5, 21 if len(z) < 1000 else 51)
+    ax.hist(z.clip(-5, 5), bins, density=True, color=PALE, edgecolor="white", linewidth=0.5)
+    x = np.linspace(-5, 5, 201)
+    ax.plot(x, np.exp(-(x**2) / 2) / np.sqrt(2 * np.pi), color=INK, linewidth=0.9)
+    canvas.name_axes(figure, "error / standard error", "density")
+    beyond = int((np.abs(z) > 5).sum())
+    return figure.say(
+        f"The errors of {len(z):,} estimates, under the standard normal density:",
+        f"{(np.abs(z) <= 1.96).mean():.1%} are within 1.96 standard errors.",
+        f"The outermost bars include the {beyond:,} beyond 5." * bool(beyond),
+    )

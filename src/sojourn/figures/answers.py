@@ -1,0 +1,164 @@
+"""A run's answers to one question, and the settings that tell them apart."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sojourn.errors import InputError, brief, suggest
+from sojourn.experiments.judging import Judgement, judge
+from sojourn.experiments.results import TYPES, Table, in_order, label_columns
+from sojourn.experiments.rows import Row
+from sojourn.experiments.store import Store
+from sojourn.reports.table import label
+from sojourn.statistics.verdicts import Standard
+
+Run: TypeAlias = "str | Path | pd.DataFrame | Answers"
+
+
+@dataclass(frozen=True)
+class Answers:
+    """The `rows` are pooled over seeds, and have a `truth`: the exact value, or else `expect`.
+    The `table` has each seed's own. The `keys` are the settings that were swept."""
+
+    rows: pd.DataFrame
+    table: Table
+    keys: list[str]
+
+    @classmethod
+    def of(cls, judgement: Judgement) -> "Answers":
+        rows, table = judgement.pooled.to_pandas(), judgement.table
+        rows["truth"] = rows["exact"].fillna(rows["expect"])
+        derived = _derived(table)
+        return cls(rows, table, [key for key in label_columns(table) if key not in derived])
+
+    def questions(self) -> Iterator["Answers"]:
+        for _, rows in self.rows.groupby(["name", "question"], sort=False):
+            yield replace(self, rows=rows)
+
+    @property
+    def name(self) -> str:
+        return str(self.rows["name"].iloc[0])
+
+    @property
+    def title(self) -> str:
+        """The question itself, if that fits on an axis."""
+        first, *others = self.rows["question"].unique()
+        return str(first) if len(first) <= 44 and not others else self.name
+
+    @cached_property
+    def varied(self) -> list[str]:
+        keys = [*self.keys, "question", "at"]
+        return [key for key in keys if self.rows[key].nunique() > 1]
+
+    def free(self, rows: pd.DataFrame, given: Sequence[str] = ()) -> list[str]:
+        """The keys that it takes to tell `rows` apart, besides the `given`. One that follows from
+        another, as in a sweep of pairs, is left out."""
+        kept = [*given]
+        for key in self.varied:
+            sizes = (
+                len(rows.drop_duplicates([other, key])) - _count(rows, other) for other in kept
+            )
+            if key not in kept and rows[key].nunique() > 1 and all(sizes):
+                kept.append(key)
+        return kept[len(given) :]
+
+    def is_numeric(self, key: str) -> bool:
+        return self.rows[key].dtype.kind in "if"
+
+    def short(self, key: str) -> str:
+        if key == "at":  # By the name that the question gives its index.
+            return str(self.rows["question"].iloc[0]).rpartition("for ")[2].split()[0]
+        names = [each.partition(".")[2] or each for each in self.varied]
+        name = key.partition(".")[2] or key
+        return name if names.count(name) == 1 else key
+
+    def setting(self, row: Any, keys: Sequence[str]) -> str:
+        return ", ".join(
+            f"{self.short(key)} = " * ("." in key or key == "at") + brief(shown(row[key]), 40)
+            for key in keys
+            if not pd.isna(row[key])
+        )
+
+    def groups(self, rows: pd.DataFrame, keys: Sequence[str]) -> list[pd.DataFrame]:
+        """In the order of the sweep."""
+        if not keys:
+            return [rows] * bool(len(rows))
+        return [rows.take(places) for places in self.places(rows, keys)]
+
+    def places(self, rows: pd.DataFrame, keys: Sequence[str]) -> list[Any]:
+        numbers = rows.groupby([*keys], sort=False, dropna=False).ngroup().to_numpy()
+        order = np.argsort(numbers, kind="stable")
+        return np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1) if len(rows) else []
+
+    def having(self, column: str) -> pd.DataFrame:
+        """The rows for which some seed has this column."""
+        cells = self._own.filter(self._own[column].is_valid())["cell"].unique().to_pylist()
+        return self.rows[self.rows["cell"].isin(cells)]
+
+    @cached_property
+    def _own(self) -> Table:
+        asked = (pc.field(key).isin(self.rows[key].unique().tolist()) for key in _ASKED)
+        return self.table.drop_columns(["config"]).filter(next(asked) & next(asked))
+
+    def seeds(self, row: Any) -> list[Row]:
+        """The simulated answers that went into a pooled one."""
+        found = self._own.filter(pc.field("cell") == row["cell"]).to_pylist()
+        return [
+            each
+            for each in found
+            if each["curve"] and (pd.isna(row["at"]) or each["at"] == row["at"])
+        ]
+
+
+_ASKED = "name", "question"
+
+
+def shown(value: Any) -> str:
+    return label(value.item() if isinstance(value, np.generic) else value)
+
+
+def _count(rows: pd.DataFrame, key: str) -> int:
+    return int(rows[key].nunique(dropna=False))
+
+
+def _derived(table: Table) -> set[str]:
+    """The params that are written alike in every cell, and so vary only as others do."""
+    written: dict[str, set[str]] = {}
+    for config in table["config"].unique().to_pylist():
+        for name, value in json.loads(config)["params"].items():
+            written.setdefault(name, set()).add(str(value))
+    return {f"params.{name}" for name, forms in written.items() if len(forms) == 1}
+
+
+def whole_run(run: Run) -> Answers:
+    if isinstance(run, Answers):
+        return run
+    if isinstance(run, str | Path):
+        table = Store(run).table()
+    elif isinstance(run, pd.DataFrame) and {*TYPES} <= {*run.columns}:
+        table = pa.Table.from_pandas(run, preserve_index=False).replace_schema_metadata()
+        table = table.cast(pa.schema({f.name: TYPES.get(f.name, f.type) for f in table.schema}))
+    else:
+        raise InputError("give a run's folder, or rows from sj.run or sj.load with all columns")
+    if not len(table):
+        raise InputError("there are no rows to draw")
+    return Answers.of(judge(in_order(table, table["cell"].to_pylist()), Standard()))
+
+
+def answers_to(run: Run, name: str | None) -> Answers:
+    """`name` may be left out if the run has one question."""
+    answers = whole_run(run)
+    names = answers.rows["name"].unique().tolist()
+    if name is None and len(names) > 1:
+        raise InputError(f"name one question; {suggest('', names)}")
+    if name is not None and name not in names:
+        raise InputError(f"the run has no question {brief(name)}; {suggest(name, names)}")
+    return answers if name is None else replace(answers, rows=answers.rows.query("name == @name"))

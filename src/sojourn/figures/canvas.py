@@ -1,0 +1,182 @@
+"""What all figures share: a style fit for print, and text that stays text."""
+
+import io
+import math
+import textwrap
+from collections.abc import Callable, Mapping, Sequence
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
+
+import matplotlib as mpl
+import matplotlib.figure
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator, NullFormatter
+
+from sojourn.arrays import Array
+from sojourn.errors import brief
+
+Style = dict[str, Any]
+P = ParamSpec("P")
+T = TypeVar("T")
+
+WIDTH = 6.5  # Inches, as the text of a page is.
+MANY = 500  # More marks than this go into a vector file as one image.
+# Okabe and Ito's, which readers with any common colour blindness can tell apart.
+COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#7A7A7A", "#000000")
+MARKERS = "os^Dv<>P"
+INK, GREY, PALE, ALARM = "#222222", "#777777", "#DDDDDD", "#D7191C"
+_STYLE: Any = {
+    "font.size": 8.5,
+    "axes.titlesize": 8.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.linewidth": 0.6,
+    "axes.formatter.limits": (-4, 6),
+    "axes.formatter.useoffset": False,
+    "lines.linewidth": 1.1,
+    "lines.markersize": 3.5,
+    "legend.frameon": False,
+    "legend.fontsize": 8,
+    "xtick.labelsize": 8,
+    "ytick.labelsize": 8,
+    "text.usetex": False,
+    "text.parse_math": True,
+}
+# Text stays selectable, and one figure is always the same bytes.
+_FILES: Any = {"svg.fonttype": "none", "svg.hashsalt": "sojourn", "pdf.fonttype": 42}
+_UNDATED = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+
+
+class Figure(matplotlib.figure.Figure):
+    """It needs no pyplot, and a notebook shows it. The `caption` says what it shows."""
+
+    caption = ""
+
+    def savefig(self, fname: Any, **options: Any) -> None:
+        options.setdefault("dpi", 250)
+        with mpl.rc_context(_FILES):
+            super().savefig(fname, **options)
+
+    def to_bytes(self, format: str, dpi: int = 250) -> bytes:
+        self.savefig(file := io.BytesIO(), format=format, dpi=dpi, metadata=_UNDATED.get(format))
+        return file.getvalue()
+
+    def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
+        return self.to_bytes("png", 200), {"width": round(100 * self.get_figwidth())}
+
+    def say(self, *sentences: str) -> "Figure":
+        self.caption = " ".join(filter(None, [self.caption, *sentences]))
+        return self
+
+    def key(self, entries: Mapping[str, Mapping[str, Any]]) -> None:
+        """A legend under the panels, from each entry's text to the style of its line."""
+        names = [text(name, 100) for name in entries if name]
+        handles = [Line2D([], [], **style) for name, style in entries.items() if name]
+        if names:
+            across = max(int(14 * self.get_figwidth()) // (max(map(len, names)) + 6), 1)
+            rows = math.ceil(len(names) / across)
+            self.legend(
+                handles, names, loc="outside lower center", ncols=math.ceil(len(names) / rows)
+            )
+            self.set_figheight(self.get_figheight() + 0.19 * rows + 0.1)
+
+
+def styled(draw: Callable[P, Figure]) -> Callable[P, Figure]:
+    @wraps(draw)
+    def in_style(*arguments: P.args, **options: P.kwargs) -> Figure:
+        with mpl.rc_context(_STYLE), np.errstate(invalid="ignore", divide="ignore"):
+            return draw(*arguments, **options)
+
+    return in_style
+
+
+def text(value: object, limit: int = 60, width: int = 200) -> str:
+    """A user's words, which matplotlib would otherwise read as mathematics between two `$`."""
+    return textwrap.fill(brief(value, limit), width).replace("$", r"\$")
+
+
+def grid(
+    rows: int, columns: int, height: float, width: float = WIDTH, **options: Any
+) -> tuple[Figure, Any]:
+    figure = Figure(figsize=(width, height), layout="constrained")
+    return figure, figure.subplots(rows, columns, squeeze=False, **options)
+
+
+def panels(
+    titles: Sequence[str], across: int = 3, height: float = 2.0, **options: Any
+) -> tuple[Figure, list[Axes]]:
+    """One for each title."""
+    rows = math.ceil(len(titles) / across)
+    columns = math.ceil(len(titles) / rows)
+    figure, axes = grid(rows, columns, 2.8 if len(titles) == 1 else rows * height + 0.3, **options)
+    for k in range(len(titles), axes.size):
+        axes.flat[k].remove()
+        axes.flat[k - columns].tick_params(labelbottom=True)
+    for ax, title in zip(axes.flat, titles, strict=False):
+        ax.set_title(text(title, 90, 84 // columns))
+    return figure, [*axes.flat[: len(titles)]]
+
+
+def name_axes(figure: Figure, x: str, y: str) -> None:
+    """Once for each row and column of `panels`."""
+    places = {ax: (round(ax.get_position().x0, 3), ax.get_position().y0) for ax in figure.axes}
+    for ax, (left, low) in places.items():
+        if not any(other == left and lower < low for other, lower in places.values()):
+            ax.set_xlabel(text(x, 60, 32 if len(places) > 1 else 60))
+        if left == min(places.values())[0]:
+            ax.set_ylabel(text(y, 60, 28))
+
+
+def spread(items: Sequence[T], count: int) -> list[T]:
+    """At most `count`, evenly from the first to the last."""
+    places = np.linspace(0, len(items) - 1, min(count, len(items))).round().astype(int)
+    return [items[k] for k in places]
+
+
+def some_of(shown: int, total: int, what: str) -> str:
+    return f"Of the {total:,} {what}, {shown:,} are shown." if shown < total else ""
+
+
+def is_geometric(values: Array, ratio: float = 30) -> bool:
+    """Whether they lie more evenly on a logarithmic axis, and span at least this ratio."""
+    values = np.unique(values[np.isfinite(values)])
+    if len(values) < 3 or values[0] <= 0 or values[-1] / ratio < values[0]:
+        return False
+    return bool(np.median(values) < values[-1] / 4)
+
+
+def logarithmic(ax: Axes, *axes: str) -> None:
+    """With the powers of ten named, or in a short range some round numbers."""
+    for name in axes:
+        ax.set(**{f"{name}scale": "log"})
+        axis, (low, high) = getattr(ax, f"{name}axis"), getattr(ax, f"get_{name}lim")()
+        axis.set_minor_formatter(NullFormatter())
+        if high < 30 * low:
+            by_ratio = mpl.ticker.LogLocator(subs=(1, 2, 5))
+            axis.set_major_locator(by_ratio if high > 5 * low else MaxNLocator(4))
+            axis.set_major_formatter(lambda x, _: f"{x:,.0f}" if 1e3 <= x < 1e7 else f"{x:g}")
+
+
+def whole(axis: Any, values: Any) -> None:
+    """No ticks between whole numbers."""
+    if not (np.asarray(values, float) % 1).any():
+        axis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+
+
+def name_places(axis: Any, names: Sequence[object], room: int) -> None:
+    """Ticks for categories at 0, 1, ..., where so many characters fit along a horizontal axis."""
+    places = spread(range(len(names)), 30)
+    words = [text(names[k], 26) for k in places]
+    crowded = axis.axis_name == "x" and (max(map(len, words)) + 1) * len(words) > room
+    slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    axis.set_ticks(places, words, **slant)
+
+
+def slope(ax: Axes, n: Array, errors: Array) -> dict[str, Style]:
+    """The fall of 1 / sqrt(n), through the middle of the errors; as an entry for the key."""
+    style: Style = {"color": INK, "linestyle": "--", "linewidth": 0.8}
+    ends = np.array([n.min(), n.max()])
+    ax.plot(ends, np.median((errors * np.sqrt(n))[errors > 0]) / np.sqrt(ends), **style)
+    return {"slope \N{MINUS SIGN}1/2": style}

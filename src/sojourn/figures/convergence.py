@@ -1,0 +1,115 @@
+"""How quickly chains converge: as measured over seeds, and as their kernels say."""
+
+import numpy as np
+import pandas as pd
+
+from sojourn.description import describe
+from sojourn.errors import Unsupported
+from sojourn.experiments.comparison import Setting
+from sojourn.figures import canvas
+from sojourn.figures.answers import Run, answers_to
+from sojourn.figures.canvas import COLOURS, GREY, INK, MARKERS, Figure, Style, styled
+from sojourn.figures.draws import chains_of
+from sojourn.figures.subjects import Models, processes
+from sojourn.samplers.sampler import Sampler
+
+_GUIDE: Style = {"color": INK, "linestyle": "--", "linewidth": 0.8}
+
+
+@styled
+def convergence(run: Run, name: str | None = None) -> Figure:
+    """Bias, root mean square error and coverage over seeds, against the length of the run."""
+    answers = answers_to(run, name)
+    settings, others = chains_of(answers, "curve", len(COLOURS))
+    settings = [each for each in settings if len(each.seeds) > 1 and np.isfinite(each.truth)]
+    tables = [pd.DataFrame(Setting(each.seeds, each.truth).table()) for each in settings]
+    if not any((table["rmse"] > 0).any() for table in tables):
+        raise Unsupported("it takes a known truth and several seeds to measure an error")
+    figure, (axes,) = canvas.grid(1, 3, 2.4, sharex=True)
+    for table, colour in zip(tables, COLOURS, strict=False):
+        for ax, measure in zip(axes, ("bias", "rmse", "coverage"), strict=True):
+            y, error = table[measure], table[f"{measure}_se"]
+            ax.fill_between(table["n"], y - error, y + error, color=colour, alpha=0.15, lw=0)
+            ax.plot(table["n"], y, "o-", color=colour, markersize=2)
+    axes[0].axhline(0, color=GREY, linewidth=0.6)
+    axes[2].axhline(0.95, color=GREY, linewidth=0.6)
+    axes[2].set_ylim(max(axes[2].get_ylim()[0], -0.02), 1.01)
+    every = pd.concat(tables)
+    key = {each.title: {"color": c} for each, c in zip(settings, COLOURS, strict=False)}
+    key |= canvas.slope(axes[1], every["n"].to_numpy(float), every["rmse"].to_numpy())
+    canvas.logarithmic(axes[1], "x", "y")
+    for ax, title in zip(axes, ("bias", "RMSE", "coverage of the 95% interval"), strict=True):
+        ax.set(title=title, xlabel="draws")
+    figure.key(key)
+    return figure.say(
+        f"The error of {answers.title} over {every['seeds'].min()} seeds, as the run lengthens.",
+        "Bands reach one standard error each way.",
+        others,
+    )
+
+
+@styled
+def ess(run: Run, name: str | None = None) -> Figure:
+    """The effective sample size that each seed estimates, against the true one."""
+    answers = answers_to(run, name)
+    settings, others = chains_of(answers, "ess_exact", len(COLOURS))
+    sizes = [
+        np.array([[seed["ess_exact"], seed["ess"]] for seed in each.seeds[:200]], float).T
+        for each in settings
+    ]
+    every = np.hstack(sizes)
+    if not np.isfinite(every).all(axis=0).any():
+        raise Unsupported("no seed has both an estimated and a true ESS")
+    figure, ((ax,),) = canvas.grid(1, 1, 3.2, 4.4)
+    ends = every[np.isfinite(every)].min() / 1.5, every[np.isfinite(every)].max() * 1.5
+    ax.plot(ends, ends, **_GUIDE)
+    key = {}
+    for k, (each, (true, estimated)) in enumerate(zip(settings, sizes, strict=True)):
+        style = {"color": COLOURS[k], "marker": MARKERS[k], "linestyle": "", "fillstyle": "none"}
+        ax.plot(true, estimated, **style, markeredgewidth=0.7)
+        key[each.title] = style
+    ax.set(xlim=ends, ylim=ends, box_aspect=1, xlabel="true ESS", ylabel="estimated ESS")
+    canvas.logarithmic(ax, "x", "y")
+    figure.key(key)
+    return figure.say(
+        f"The effective sample size of {answers.title}, a mark for each seed.",
+        "Above the line, the draws look better than they are.",
+        others,
+    )
+
+
+@styled
+def total_variation(model: Models, sampler: Sampler | None = None) -> Figure:
+    """The exact distance from the stationary law, beside the decay of the second eigenvalue."""
+    found = {}
+    for title, process in processes(model, sampler).items():
+        entries = describe(process)
+        own_start = "tv_from_start" in entries
+        curve = entries.get("tv_from_start" if own_start else "tv_curve")
+        if curve is not None and len(curve := curve[curve > 1e-12]) > 1:
+            found[title] = curve, entries.get("spectral_gap"), entries["time"] == "discrete"
+    if not found:
+        raise Unsupported("it takes a chain that can be listed and has one stationary law")
+    figure, axes = canvas.panels([*found], sharey=True)
+    for ax, (curve, gap, discrete) in zip(axes, found.values(), strict=True):
+        ax.plot(curve.index, curve, "o-", color=COLOURS[0], markersize=2.5)
+        if gap is not None and 0 < gap < (1 if discrete else np.inf):
+            rate, end = -np.log1p(-gap) if discrete else gap, curve.index[-1]
+            start = max(end - np.log(1 / curve.iloc[-1]) / rate, 0)
+            # Set a little below the curve, so that neither hides the other.
+            ax.plot([start, end], np.exp([rate * (end - start), 0]) * curve.iloc[-1] / 3, **_GUIDE)
+            value = (
+                f"$|\\lambda_2|$ = {1 - gap:.4g}" if discrete and gap > 1e-3 else f"gap {gap:.3g}"
+            )
+            ax.text(0.97, 0.97, value, ha="right", va="top", transform=ax.transAxes)
+        ax.locator_params("x", nbins=4 if len(axes) > 1 else 8)
+    canvas.logarithmic(axes[0], "y")
+    canvas.name_axes(figure, "steps" if discrete else "time", "total variation")
+    figure.key(
+        {
+            "exact distance": {"color": COLOURS[0], "marker": "o", "markersize": 2.5},
+            "slope of the second eigenvalue": _GUIDE,
+        }
+    )
+    start = "the chains' own start" if own_start else "the worst start"
+    return figure.say(f"The distance to the stationary law from {start}, at doubling times.")

@@ -1,0 +1,140 @@
+"""The draws of MCMC chains, a panel or a line for each setting."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sojourn.errors import Unsupported
+from sojourn.experiments.rows import Row
+from sojourn.figures import canvas
+from sojourn.figures.answers import Answers, Run, answers_to
+from sojourn.figures.canvas import COLOURS, INK, Figure, Style, styled
+
+MAX_PANELS, MAX_SEEDS = 6, 12
+_TRUTH: Style = {"color": INK, "linestyle": "--", "linewidth": 0.8}
+
+
+class Chains(NamedTuple):
+    """The runs of one setting, a row for each seed."""
+
+    title: str
+    truth: float
+    seeds: list[Row]
+
+
+def chains_of(answers: Answers, column: str, count: int = MAX_PANELS) -> tuple[list[Chains], str]:
+    """Some of the settings that have this column, and a sentence on the others."""
+    rows = answers.having(column)
+    keys, found = answers.free(rows), []
+    for k in canvas.spread(range(len(rows)), count):
+        row = rows.iloc[k]
+        if seeds := [seed for seed in answers.seeds(row) if seed[column]]:
+            found.append(Chains(answers.setting(row, keys), row["truth"], seeds))
+    if not found:
+        raise Unsupported(f"no answer to {answers.name} has a value for {column}")
+    return found, canvas.some_of(len(found), len(rows), "settings")
+
+
+def _chain_key(count: int) -> dict[str, Style]:
+    return {f"chain {k + 1}": {"color": COLOURS[k]} for k in range(count)}
+
+
+@styled
+def traces(run: Run, name: str | None = None) -> Figure:
+    """What is averaged, along the first four chains of the first seed."""
+    answers = answers_to(run, name)
+    settings, others = chains_of(answers, "trace")
+    figure, axes = canvas.panels([each.title for each in settings], 2, 1.5)
+    for ax, each in zip(axes, settings, strict=True):
+        for trace, colour in zip(each.seeds[0]["trace"], COLOURS, strict=False):
+            share = np.arange(len(trace)) / len(trace)
+            ax.plot(share, np.array(trace, float), color=colour, linewidth=0.6, alpha=0.9)
+        ax.xaxis.set_major_formatter("{x:.0%}")
+    canvas.name_axes(figure, "share of the kept draws", "draw")
+    figure.key(_chain_key(max(len(each.seeds[0]["trace"]) for each in settings)))
+    return figure.say(
+        f"The draws behind {answers.title} for the first seed, thinned to at most 200 a chain.",
+        "Chains that have mixed cover the same ground.",
+        others,
+    )
+
+
+@styled
+def running_averages(run: Run, name: str | None = None) -> Figure:
+    """Each seed's estimate as the chains lengthen, with the interval of the first."""
+    answers = answers_to(run, name)
+    settings, others = chains_of(answers, "trace")
+    if all(len(each.seeds[0]["curve"]) < 2 for each in settings):
+        raise Unsupported("the chains are too short to show a running average")
+    figure, axes = canvas.panels([each.title for each in settings])
+    for ax, each in zip(axes, settings, strict=True):
+        for k, seed in enumerate(each.seeds[:MAX_SEEDS]):
+            n, y, low, high = (
+                np.array([point[key] for point in seed["curve"]], float)
+                for key in ("n", "estimate", "low", "high")
+            )
+            if k:
+                ax.plot(n, y, color=COLOURS[4], linewidth=0.5)
+            else:
+                ax.fill_between(n, low, high, color=COLOURS[0], alpha=0.15, linewidth=0)
+                ax.plot(n, y, "o-", color=COLOURS[0], markersize=2.5, zorder=3)
+        if np.isfinite(each.truth):
+            ax.axhline(each.truth, **_TRUTH, zorder=4)
+        canvas.logarithmic(ax, "x")
+    canvas.name_axes(figure, "draws", answers.title)
+    several, known = len(settings[0].seeds) > 1, any(np.isfinite(each.truth) for each in settings)
+    figure.key(
+        {
+            "first seed": {"color": COLOURS[0], "marker": "o", "markersize": 2.5},
+            "other seeds" * several: {"color": COLOURS[4], "linewidth": 0.5},
+            "truth" * known: _TRUTH,
+        }
+    )
+    return figure.say(
+        f"The estimate of {answers.title} from all chains, at doubling lengths.",
+        "The band is the first seed's 95% interval.",
+        canvas.some_of(MAX_SEEDS, len(settings[0].seeds), "seeds"),
+        others,
+    )
+
+
+@styled
+def ranks(run: Run, name: str | None = None) -> Figure:
+    """A histogram for each chain of its draws' ranks among those of all chains."""
+    answers = answers_to(run, name)
+    settings, others = chains_of(answers, "ranks")
+    figure, axes = canvas.panels([each.title for each in settings], sharex=True)
+    for ax, each in zip(axes, settings, strict=True):
+        shares = np.array(each.seeds[0]["ranks"], float)
+        edges, scale = np.linspace(0, 1, shares.shape[1] + 1), 0.85 / shares.max()
+        for k, row in enumerate(shares):
+            ax.stairs(k + scale * row, edges, baseline=k, fill=True, color=COLOURS[k], alpha=0.8)
+            ax.axhline(k + scale / len(row), **_TRUTH | {"linewidth": 0.6})
+        ax.set_yticks(np.arange(len(shares)) + 0.4, map(str, range(1, len(shares) + 1)))
+        ax.set(xlim=(0, 1), xticks=[0, 0.5, 1])
+        ax.tick_params(left=False)
+        ax.spines["left"].set_visible(False)
+    canvas.name_axes(figure, "rank among all draws", "chain")
+    return figure.say(
+        f"Rank plots of the draws behind {answers.title}, for the first seed.",
+        "Chains that agree are level with the dashed lines.",
+        others,
+    )
+
+
+@styled
+def autocorrelation(run: Run, name: str | None = None) -> Figure:
+    """The correlation of draws with later ones, averaged over chains and seeds."""
+    answers = answers_to(run, name)
+    settings, others = chains_of(answers, "autocorrelations", len(COLOURS))
+    figure, ((ax,),) = canvas.grid(1, 1, 2.4)
+    ax.axhline(0, color=canvas.PALE, linewidth=0.8)
+    for each, colour in zip(settings, COLOURS, strict=False):
+        lags = np.array([seed["autocorrelations"] for seed in each.seeds], float).mean(axis=0)
+        ax.plot([1.0, *lags], "o-", color=colour, markersize=2)
+    canvas.name_axes(figure, "lag", "autocorrelation")
+    figure.key({each.title: {"color": c} for each, c in zip(settings, COLOURS, strict=False)})
+    return figure.say(
+        f"Autocorrelation of the draws behind {answers.title}, averaged over chains and seeds.",
+        others,
+    )

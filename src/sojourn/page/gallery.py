@@ -1,0 +1,86 @@
+"""The figures that a run calls for, chosen from what was asked and swept."""
+
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from typing import NamedTuple
+
+import pyarrow.compute as pc
+
+from sojourn import figures
+from sojourn.experiments.archive import Archive
+from sojourn.experiments.cells import Cell
+from sojourn.figures.answers import Answers
+from sojourn.figures.canvas import spread
+from sojourn.figures.sweeps import axes_of
+from sojourn.models.model import Model, Watched
+
+MAX_AXES, MAX_VARIANTS = 4, 3
+
+
+class Wish(NamedTuple):
+    """A figure to try. Where there is not room for all, those of lower `rank` go first."""
+
+    name: str
+    rank: int
+    draw: Callable[[], figures.Figure]
+
+
+def of_question(answers: Answers) -> Iterator[Wish]:
+    def wish(draw: Callable[[Answers], figures.Figure], rank: int) -> Wish:
+        return Wish(f"{answers.name[:40]} {draw.__name__}", rank, partial(draw, answers))
+
+    yield wish(figures.law, 0)
+    yield wish(figures.heat_map, 0)
+    for k, key in enumerate(axes_of(answers)[:MAX_AXES]):
+        name = f"{answers.name[:40]} against {answers.short(key)}"
+        yield Wish(name, min(k, 1), partial(figures.sweep, answers, x=key))
+    chains = answers.having("trace")
+    if len(chains) and len(answers.seeds(chains.iloc[0])) > 1 and chains["truth"].notna().any():
+        yield wish(figures.convergence, 1)
+    else:
+        yield wish(figures.error, 1)
+    if len(chains):
+        yield wish(figures.traces, 1)
+        for draw in (figures.running_averages, figures.ranks, figures.autocorrelation, figures.ess):
+            yield wish(draw, 2)
+
+
+def of_model(answers: Answers, archive: Archive) -> Iterator[Wish]:
+    """For the first, the middle and the last of the ways in which one model was set."""
+    rows, name = answers.rows, answers.rows["model"].iloc[0]
+    runs_chains = (rows["estimator"] == "mcmc").any() or rows["rhat"].notna().any()
+    rows = rows.dropna(subset="sampler") if rows["sampler"].notna().any() else rows
+    keys = [key for key in answers.free(rows) if key in answers.keys and "estimator" not in key]
+    variants = spread(
+        [rows.iloc[k[0]] for k in answers.places(rows, keys or ["model"])], MAX_VARIANTS
+    )
+
+    @cache
+    def cells() -> dict[str, Cell]:
+        table = archive.table.select(["cell", "config"])
+        return {
+            answers.setting(row, keys): archive.cell(
+                table["config"][pc.index(table["cell"], row["cell"]).as_py()].as_py()
+            )
+            for row in variants
+        }
+
+    def models() -> dict[str, Model]:
+        return {title: cell.study.process for title, cell in cells().items()}
+
+    def paths() -> figures.Figure:
+        """Up to the last fixed time that a question names."""
+        asked = (question for cell in cells().values() for _, question in cell.questions)
+        times = Watched(tuple(v for question in asked for v in question.variables)).times
+        return figures.paths(models(), max(times, default=0) or None)
+
+    def wish(draw: Callable[[dict[str, Model]], figures.Figure]) -> Wish:
+        return Wish(f"{name} {draw.__name__}", 1, lambda: draw(models()))
+
+    yield wish(figures.states)
+    yield wish(figures.points)
+    yield wish(figures.spins)
+    yield wish(figures.generating_function)
+    yield Wish(f"{name} paths", 0, paths)
+    if runs_chains or rows["question"].str.contains(r"\b(?:tv|mixing_time|spectral_gap)\b").any():
+        yield wish(figures.total_variation)

@@ -1,0 +1,146 @@
+"""From a stored run to `report.html` and `figures/`."""
+
+import re
+import shlex
+import warnings
+from dataclasses import replace
+from functools import partial
+from importlib import resources
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from sojourn import figures
+from sojourn.errors import InputError, blame, brief, printable
+from sojourn.experiments.archive import Archive
+from sojourn.experiments.commands import Paths, listed
+from sojourn.experiments.judging import Judgement
+from sojourn.figures.answers import Answers
+from sojourn.files.grid import read_bytes, read_text
+from sojourn.files.writing import write_bytes
+from sojourn.page import findings, gallery
+from sojourn.page.gallery import Wish
+from sojourn.page.prints import Press
+from sojourn.reports.table import parts_of, totals
+from sojourn.statistics.verdicts import Standard
+
+MAX_QUESTIONS, MAX_MODELS, MAX_TROUBLES, MAX_LINES = 30, 12, 40, 120
+_MARK = b'<meta name="generator" content="Sojourn">'
+
+
+def report(folder: str | Path, out: str | Path | None = None, *, plugin: Paths = ()) -> Path:
+    """Write a run's page and figures into `out`, by default its own folder. Returns the page."""
+    archive = Archive(folder, listed(plugin))
+    page, notices = write_report(archive, out)
+    for notice in filter(None, [archive.shortfall, *notices]):
+        warnings.warn(notice, stacklevel=2)
+    return page
+
+
+def write_report(archive: Archive, out: str | Path | None) -> tuple[Path, list[str]]:
+    """The page, and notices of what it lacks."""
+    page = Path(out or archive.store.folder, "report.html")
+    stale = _earlier_figures(page)
+    if not len(archive.table):
+        raise InputError(f"{archive.store.folder}: no results are stored yet")
+    press = Press()
+    html = _render(_contents(archive, archive.judge(Standard()), press))
+    files = {
+        page.parent / "figures" / f"{each.stem}.{format}": content
+        for each in press.prints.values()
+        for format, content in each.files.items()
+    }
+    page.parent.mkdir(parents=True, exist_ok=True)
+    for path, content in (files | {page: html.encode()}).items():
+        write_bytes(path, content)
+    for path in stale - files.keys():
+        path.unlink(missing_ok=True)
+    return page, [*press.notices]
+
+
+def _earlier_figures(page: Path) -> set[Path]:
+    """Those of the report that is to be replaced. Nothing else there is touched."""
+    folder = page.parent / "figures"
+    if page.parent.is_file() or folder.is_file() or folder.is_symlink():
+        raise InputError(f"{folder}: it cannot be made a plain folder; give another --out")
+    if not page.exists():
+        return set()
+    with blame(str(page)):
+        if _MARK not in (old := read_bytes(page)):
+            raise InputError("it is not a report of Sojourn's; give another --out")
+    names = re.findall(rb'<a href="figures/([a-z0-9-]+\.(?:svg|pdf))">', old)
+    return {folder / name.decode() for name in names}
+
+
+def _contents(archive: Archive, judgement: Judgement, press: Press) -> dict[str, Any]:
+    answers = Answers.of(judgement)
+    overview = Wish("agreement", 0, partial(figures.agreement, answers))
+    asked = zip(answers.questions(), parts_of(judgement.pooled, ["name", "question"]), strict=True)
+    questions: list[dict[str, Any]] = [
+        {
+            "name": brief(each.name, 200),
+            "text": brief(each.rows["question"].iloc[0], 600),
+            "table": findings.listing(table),
+            "wishes": [*gallery.of_question(each)],
+        }
+        for each, table in islice(asked, MAX_QUESTIONS)
+    ]
+    models: list[dict[str, Any]] = [
+        {"name": brief(name), "wishes": [*gallery.of_model(replace(answers, rows=rows), archive)]}
+        for name, rows in islice(answers.rows.groupby("model", sort=False), MAX_MODELS)
+    ]
+    for more, what, limit in (
+        (next(asked, None), "questions", MAX_QUESTIONS),
+        (answers.rows["model"].nunique() > MAX_MODELS, "models", MAX_MODELS),
+    ):
+        if more:
+            press.notices[
+                f"only the first {limit} {what} have sections; the verdict covers all"
+            ] = None
+    press.run([overview, *(wish for part in questions + models for wish in part["wishes"])])
+    troubles = findings.troubles(judgement, answers)
+    return {
+        "manifest": archive.manifest,
+        "headline": findings.headline(judgement, bool(archive.shortfall)),
+        "totals": [line.plain for line in totals(judgement)],
+        "alpha": Standard.alpha,
+        "troubles": troubles[:MAX_TROUBLES],
+        "untold": sum(each.rows for each in troubles[MAX_TROUBLES:]),
+        "overview": overview,
+        "questions": questions,
+        "models": models,
+        "prints": press.prints,
+        "notices": press.notices,
+        "config": _config(archive.store.folder / "experiment.yaml"),
+        "reproduce": _command(archive),
+    }
+
+
+def _config(path: Path) -> str:
+    """A link could bring any file of the reader's into a page that they then pass on."""
+    if path.is_symlink() or not path.is_file():
+        return "# The run has no experiment.yaml."
+    with blame(str(path)):
+        lines = read_text(path).splitlines()
+    rest = [f"# ... and {len(lines) - MAX_LINES:,} more lines"] * (len(lines) > MAX_LINES)
+    return "\n".join([*(printable(line[:300]) for line in lines[:MAX_LINES]), *rest])
+
+
+def _command(archive: Archive) -> list[str]:
+    """By the folder's name alone, which holds wherever it is copied to."""
+    name = archive.store.folder.resolve().name
+    name = f"./{name}" if name.startswith("-") else name
+    plugins = [word for each in archive.manifest.plugins for word in ("--plugin", f"{name}/{each}")]
+    return ["sojourn", "reproduce", name, *plugins]
+
+
+def _render(contents: dict[str, Any]) -> str:
+    environment = jinja2.Environment(
+        autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
+    )
+    environment.filters["shell"] = lambda words: printable(shlex.join(words)[:4000])
+    environment.filters["brief"] = brief
+    template = resources.files(__package__).joinpath("template.html").read_text("utf-8")
+    return environment.from_string(template).render(contents)
