@@ -15,4 +15,4 @@ expect:  # The textbook's formula, which is tested too.
   win: k / N if p == 1/2 else (1 - (1/p - 1)^k) / (1 - (1/p - 1)^N)
 sweep:  # A list is a union: a fine exact curve, and a few simulated points on it.
   - {estimator: exact, params.p: "linspace(0.44, 0.7, 53)"}
-  - {estimator: monte_carlo, estimator.paths: 20000, params.p: "linspace(0.44, 0.7, 14)"}
+  - {estimator: monte_carlo, params.p: "linspace(0.44, 0.7, 14)"}

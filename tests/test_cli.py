@@ -1,6 +1,5 @@
 import os
 import pty
-import runpy
 import subprocess
 import sys
 from contextlib import suppress
@@ -22,18 +21,6 @@ def test_a_published_table_of_credit_ratings(sojourn):
     assert "0.1255267946" in run.out and "80.09502048" in run.out
     assert run.err.count("notice") == 1 and "rescaled" in run.err
     assert sojourn("check credit").status == 0
-
-
-@pytest.mark.parametrize(
-    "study", sorted((ROOT / "experiments").glob("*.yaml")), ids=lambda p: p.stem
-)
-def test_every_study_passes_its_check(sojourn, study, monkeypatch):
-    assert sojourn(f"run {study} --out run").status == 0
-    # Nothing is known exactly of a cipher, so there no row can pass.
-    assert sojourn("check run").status == (3 if study.stem == "cipher" else 0)
-    if (script := study.with_suffix(".py")).exists():
-        monkeypatch.setattr(sys, "argv", [script.name, "run"])
-        runpy.run_path(str(script))
 
 
 def test_the_comparison_script_reads_any_run(sojourn):

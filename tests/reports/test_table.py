@@ -35,3 +35,9 @@ def test_labels_stay_text(sojourn, write):
     write("c.csv", ",[bold]a,\x1b[2Jb\n[bold]a,0.5,0.5\n\x1b[2Jb,0.5,0.5\n")
     out = sojourn("run model=finite_chain model.matrix=c.csv estimator=exact --ask 'law(X)'").out
     assert "[bold]a" in out and "\x1b" not in out
+
+
+def test_a_fine_exact_curve_does_not_crowd_out_the_estimates(sojourn, write):
+    sweep = '[{estimator: exact, params.p: "linspace(0.1, 0.9, 81)"}, {params.p: [0.5, 0.9]}]'
+    out = sojourn("run " + write("a.yaml", f"{{model: frog, sweep: {sweep}}}")).out
+    assert out.count("monte_carlo") == 6 and out.count("and 81 more") == 3

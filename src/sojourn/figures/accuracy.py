@@ -10,7 +10,7 @@ from sojourn.figures import canvas
 from sojourn.figures.answers import Answers, Run, answers_to, whole_run
 from sojourn.figures.canvas import COLOURS, GREY, INK, PALE, Figure, Style, styled
 
-MAX_SETTINGS, FEWEST_SCORES = 4, 30
+MAX_SETTINGS, FEWEST_SCORES = 4, 100
 _SIZES = "estimator.paths", "estimator.draws"
 
 
@@ -59,7 +59,7 @@ def error(run: Run, name: str | None = None) -> Figure:
     figure.key(key)
     seeds = len({seed["seed"] for seed in answers.seeds(curves[0][0])})
     return figure.say(
-        f"The standard error of {answers.title} as the draws grow.",
+        f"The standard error of {answers.asked} as the draws grow.",
         known
         * (
             f"Dots are the root mean square error over {seeds} seeds."

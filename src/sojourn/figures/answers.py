@@ -48,10 +48,14 @@ class Answers:
         return str(self.rows["name"].iloc[0])
 
     @property
-    def title(self) -> str:
-        """The question itself, if that fits on an axis."""
+    def asked(self) -> str:
         first, *others = self.rows["question"].unique()
-        return str(first) if len(first) <= 44 and not others else self.name
+        return brief(self.name if others else first, 200)
+
+    @property
+    def title(self) -> str:
+        """For an axis: the question itself, if that is short."""
+        return self.asked if len(self.asked) <= 24 else self.name
 
     @cached_property
     def varied(self) -> list[str]:

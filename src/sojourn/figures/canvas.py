@@ -94,7 +94,8 @@ def styled(draw: Callable[P, Figure]) -> Callable[P, Figure]:
 
 def text(value: object, limit: int = 60, width: int = 200) -> str:
     """A user's words, which matplotlib would otherwise read as mathematics between two `$`."""
-    return textwrap.fill(brief(value, limit), width).replace("$", r"\$")
+    lines = textwrap.fill(brief(value, limit).replace(" = ", "\0=\0"), width)  # Kept together.
+    return lines.replace("\0", " ").replace("$", r"\$")
 
 
 def grid(
@@ -136,7 +137,7 @@ def spread(items: Sequence[T], count: int) -> list[T]:
 
 
 def some_of(shown: int, total: int, what: str) -> str:
-    return f"Of the {total:,} {what}, {shown:,} are shown." if shown < total else ""
+    return f"Shown: {shown:,} of the {total:,} {what}." if shown < total else ""
 
 
 def is_geometric(values: Array, ratio: float = 30) -> bool:
@@ -165,13 +166,15 @@ def whole(axis: Any, values: Any) -> None:
         axis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
 
 
-def name_places(axis: Any, names: Sequence[object], room: int) -> None:
-    """Ticks for categories at 0, 1, ..., where so many characters fit along a horizontal axis."""
+def name_places(axis: Any, names: Sequence[object], room: int) -> float:
+    """Ticks for categories at 0, 1, ... If they exceed the `room` of a horizontal axis, in
+    characters, they are slanted. Returns the inches that this takes."""
     places = spread(range(len(names)), 30)
     words = [text(names[k], 26) for k in places]
     crowded = axis.axis_name == "x" and (max(map(len, words)) + 1) * len(words) > room
     slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
     axis.set_ticks(places, words, **slant)
+    return 0.045 * max(map(len, words)) * crowded
 
 
 def slope(ax: Axes, n: Array, errors: Array) -> dict[str, Style]:

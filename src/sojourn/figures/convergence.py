@@ -8,7 +8,7 @@ from sojourn.errors import Unsupported
 from sojourn.experiments.comparison import Setting
 from sojourn.figures import canvas
 from sojourn.figures.answers import Run, answers_to
-from sojourn.figures.canvas import COLOURS, GREY, INK, MARKERS, Figure, Style, styled
+from sojourn.figures.canvas import COLOURS, GREY, INK, Figure, Style, styled
 from sojourn.figures.draws import chains_of
 from sojourn.figures.subjects import Models, processes
 from sojourn.samplers.sampler import Sampler
@@ -42,7 +42,7 @@ def convergence(run: Run, name: str | None = None) -> Figure:
         ax.set(title=title, xlabel="draws")
     figure.key(key)
     return figure.say(
-        f"The error of {answers.title} over {every['seeds'].min()} seeds, as the run lengthens.",
+        f"The error of {answers.asked} over {every['seeds'].min()} seeds, as the run lengthens.",
         "Bands reach one standard error each way.",
         others,
     )
@@ -57,23 +57,23 @@ def ess(run: Run, name: str | None = None) -> Figure:
         np.array([[seed["ess_exact"], seed["ess"]] for seed in each.seeds[:200]], float).T
         for each in settings
     ]
-    every = np.hstack(sizes)
-    if not np.isfinite(every).all(axis=0).any():
+    if not np.isfinite(np.hstack(sizes)).all(axis=0).any():
         raise Unsupported("no seed has both an estimated and a true ESS")
-    figure, ((ax,),) = canvas.grid(1, 1, 3.2, 4.4)
-    ends = every[np.isfinite(every)].min() / 1.5, every[np.isfinite(every)].max() * 1.5
-    ax.plot(ends, ends, **_GUIDE)
-    key = {}
-    for k, (each, (true, estimated)) in enumerate(zip(settings, sizes, strict=True)):
-        style = {"color": COLOURS[k], "marker": MARKERS[k], "linestyle": "", "fillstyle": "none"}
-        ax.plot(true, estimated, **style, markeredgewidth=0.7)
-        key[each.title] = style
-    ax.set(xlim=ends, ylim=ends, box_aspect=1, xlabel="true ESS", ylabel="estimated ESS")
-    canvas.logarithmic(ax, "x", "y")
-    figure.key(key)
+    figure, ((ax,),) = canvas.grid(1, 1, 0.8 + 0.32 * len(sizes))
+    marks: dict[str, Style] = {
+        "estimated": {"color": COLOURS[0], "marker": "o", "alpha": 0.5, "ls": "", "mew": 0},
+        "true": {"color": INK, "marker": "|", "markersize": 15, "ls": "", "mew": 1.4},
+    }
+    for k, (true, estimated) in enumerate(sizes):
+        ax.plot(estimated, k + np.linspace(-0.2, 0.2, len(true) + 2)[1:-1], **marks["estimated"])
+        ax.plot(np.median(true), k, **marks["true"])
+    ax.set_yticks(range(len(sizes)), [canvas.text(each.title, 70, 35) for each in settings])
+    ax.set(ylim=(len(sizes) - 0.5, -0.5), xlabel="effective sample size")
+    canvas.logarithmic(ax, "x")
+    figure.key(marks)
     return figure.say(
-        f"The effective sample size of {answers.title}, a mark for each seed.",
-        "Above the line, the draws look better than they are.",
+        f"The effective sample size for {answers.asked}: as each seed estimates it, and in truth.",
+        "To the right of the true one, the draws look better than they are.",
         others,
     )
 

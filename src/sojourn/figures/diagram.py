@@ -45,13 +45,16 @@ def _arrows(ax: Axes, moves: Array, at: Array, outward: Array, nodes: list[Ellip
         on_line or np.count_nonzero(moves) <= MAX_NUMBERED
     )
     for i, j in zip(*moves.nonzero(), strict=True):
-        line: Style = {"color": GREY, "linewidth": 0.35 + 1.1 * moves[i, j] / moves.max()}
+        line: Style = {"color": GREY, "linewidth": 0.5 + 1.0 * moves[i, j] / moves.max()}
         if i == j:
             rim = (
                 at[i]
                 + (outward[i].real * nodes[i].width + 1j * outward[i].imag * nodes[i].height) / 2
             )
-            middle, radius = rim + 0.25 * outward[i], min(0.1, nodes[i].height / 2.6)
+            middle, radius = (
+                rim + 0.25 * outward[i] + 0.08 * outward[i].real,
+                min(0.1, nodes[i].height / 2.6),
+            )
             ax.add_patch(Circle(_xy(rim + radius * outward[i] / 2), radius, fill=False, **line))
         else:
             bend = (0.45 if on_line else _BEND) * bool(moves[j, i])
@@ -88,9 +91,9 @@ def states(model: Models, sampler: Sampler | None = None) -> Figure:
         max(height, _LETTER * len(name) + height / 4 + 0.1 * (len(name) > 3)) for name in names
     ]
     at, outward = _layout(moves, max(widths))
-    reach = float(np.abs(at.imag).max() + 0.55)
-    figure, ((ax,),) = canvas.grid(1, 1, 2 * reach + 0.25)
-    ax.set(xlim=(-WIDTH / 2, WIDTH / 2), ylim=(-reach, reach), aspect=1, title=text(title, 90))
+    low, high = at.imag.min() - 0.5, at.imag.max() + 0.6
+    figure, ((ax,),) = canvas.grid(1, 1, high - low + 0.25)
+    ax.set(xlim=(-WIDTH / 2, WIDTH / 2), ylim=(low, high), aspect=1, title=text(title, 90))
     ax.set_axis_off()
     key, faces = dict[str, Style](), dict[object, Style]()
     many = len(classes) > len(COLOURS)  # Then only closed and transient are told apart.
@@ -99,7 +102,8 @@ def states(model: Models, sampler: Sampler | None = None) -> Figure:
         colour = COLOURS[int(not closed) if many else k]
         face = {"facecolor": tuple(0.65 + 0.35 * np.array(to_rgb(colour))), "edgecolor": colour}
         faces |= dict.fromkeys(members, face | {"linewidth": 1.8 if closed else 0.6})
-        name = ("closed" if closed else "transient") + f" class of {shown(members[0])}" * (not many)
+        listed = ", ".join(brief(shown(x), 14) for x in members[:3]) + ", ..." * (len(members) > 3)
+        name = ("closed" if closed else "transient") + f": {listed}" * (not many)
         key[name] = {"marker": "o", "ms": 8, "ls": "", "mfc": face["facecolor"], "mec": colour}
         key[name]["mew"] = faces[members[0]]["linewidth"]
     nodes = [

@@ -53,7 +53,7 @@ def traces(run: Run, name: str | None = None) -> Figure:
     canvas.name_axes(figure, "share of the kept draws", "draw")
     figure.key(_chain_key(max(len(each.seeds[0]["trace"]) for each in settings)))
     return figure.say(
-        f"The draws behind {answers.title} for the first seed, thinned to at most 200 a chain.",
+        f"The draws behind {answers.asked} for the first seed, thinned to at most 200 a chain.",
         "Chains that have mixed cover the same ground.",
         others,
     )
@@ -91,7 +91,7 @@ def running_averages(run: Run, name: str | None = None) -> Figure:
         }
     )
     return figure.say(
-        f"The estimate of {answers.title} from all chains, at doubling lengths.",
+        f"The estimate of {answers.asked} from all chains, at doubling lengths.",
         "The band is the first seed's 95% interval.",
         canvas.some_of(MAX_SEEDS, len(settings[0].seeds), "seeds"),
         others,
@@ -116,7 +116,7 @@ def ranks(run: Run, name: str | None = None) -> Figure:
         ax.spines["left"].set_visible(False)
     canvas.name_axes(figure, "rank among all draws", "chain")
     return figure.say(
-        f"Rank plots of the draws behind {answers.title}, for the first seed.",
+        f"Rank plots of the draws behind {answers.asked}, for the first seed.",
         "Chains that agree are level with the dashed lines.",
         others,
     )
@@ -135,6 +135,6 @@ def autocorrelation(run: Run, name: str | None = None) -> Figure:
     canvas.name_axes(figure, "lag", "autocorrelation")
     figure.key({each.title: {"color": c} for each, c in zip(settings, COLOURS, strict=False)})
     return figure.say(
-        f"Autocorrelation of the draws behind {answers.title}, averaged over chains and seeds.",
+        f"Autocorrelation of the draws behind {answers.asked}, averaged over chains and seeds.",
         others,
     )

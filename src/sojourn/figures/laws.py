@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from sojourn.errors import Unsupported
 from sojourn.figures import canvas
 from sojourn.figures.answers import Run, answers_to
-from sojourn.figures.canvas import ALARM, COLOURS, INK, MARKERS, Figure, Style, styled
+from sojourn.figures.canvas import ALARM, COLOURS, MARKERS, Figure, Style, styled
 from sojourn.language.scope import is_plain_number
 
 MAX_LAWS, MAX_METHODS, MAX_NAMES, MAX_BARS = 6, 3, 24, 60
@@ -26,8 +26,8 @@ def _placed(rows: pd.DataFrame) -> tuple[pd.Series, bool]:
     return pd.Series(range(len(names)), names, float), False
 
 
-def _draw(ax: Axes, rows: pd.DataFrame, ways: dict[str, Style], room: int) -> float:
-    """Returns the probability of the values that are left out."""
+def _draw(ax: Axes, rows: pd.DataFrame, ways: dict[str, Style], room: int) -> tuple[float, float]:
+    """Returns the probability of the values left out, and the inches that their names take."""
     x, numeric = _placed(rows)
     rows = rows.assign(x=rows["value"].map(x)).dropna(subset="x").sort_values("x")
     gap, dense = (x.diff().min() if len(x) > 1 else 1.0), len(x) > MAX_BARS
@@ -44,13 +44,11 @@ def _draw(ax: Axes, rows: pd.DataFrame, ways: dict[str, Style], room: int) -> fl
         ax.vlines(at, part["low"], part["high"], style["color"], lw=0.7, rasterized=raster)
         size = min(max(room / len(x), 1.0), 3.5)
         ax.plot(at, part["estimate"], **style, markersize=size, mew=0, rasterized=raster)
-    if numeric:
-        canvas.whole(ax.xaxis, x)
-    else:
-        canvas.name_places(ax.xaxis, [*x.index], room)
+    canvas.whole(ax.xaxis, x)
+    inches = 0.0 if numeric else canvas.name_places(ax.xaxis, [*x.index], room)
     ax.set_ylim(bottom=0)
     chances = rows["truth"].fillna(rows["estimate"]).groupby(rows["x"]).first()
-    return float(1 - chances.sum())
+    return float(1 - chances.sum()), inches
 
 
 @styled
@@ -76,12 +74,14 @@ def law(run: Run, name: str | None = None) -> Figure:
         for k, way in enumerate(canvas.spread(all_ways, MAX_METHODS))
     }
     titles = [answers.setting(each.iloc[0], problems) for each in laws]
-    figure, axes = canvas.panels(titles, 3 if len(laws) > 4 else 2)
-    room, hidden = 85 // min(len(laws), 3 if len(laws) > 4 else 2), 0.0
+    figure, axes = canvas.panels(titles, across := 3 if len(laws) > 4 else 2)
+    room, drawn = 85 // min(len(laws), across), []
     for ax, each in zip(axes, laws, strict=True):
-        hidden = max(hidden, _draw(ax, each.assign(way=each["cell"].map(names)), ways, room))
-        if failed := (each["verdict"] == "fail").any():
-            ax.set_title(f"{ax.get_title()} (fail)".strip(), color=ALARM if failed else INK)
+        drawn.append(_draw(ax, each.assign(way=each["cell"].map(names)), ways, room))
+        if (each["verdict"] == "fail").any():
+            ax.set_title(f"{ax.get_title()} (fail)".strip(), color=ALARM)
+    hidden, inches = np.max(drawn, axis=0).tolist()
+    figure.set_figheight(figure.get_figheight() + inches * (1 + (len(laws) > across)))
     canvas.name_axes(figure, "value", "probability")
     known = bool(rows["truth"].notna().any())
     figure.key(
@@ -89,7 +89,7 @@ def law(run: Run, name: str | None = None) -> Figure:
         | {way or "estimate": style for way, style in ways.items()}
     )
     return figure.say(
-        f"{answers.title}.",
+        f"{answers.asked}.",
         "Estimates pool all seeds, and have 95% intervals." * bool(ways),
         f"Rare or infinite values, of probability up to {hidden:.2g} in all, are not drawn."
         * (hidden > 1e-3),

@@ -17,6 +17,7 @@ def generating_function(model: Models) -> Figure:
     if not all(hasattr(each, "lineage") for each in found.values()):
         raise Unsupported("this model is not a branching process")
     figure, axes = canvas.panels([*found], height=2.2, sharey=True)
+    figure.set_layout_engine("constrained", wspace=0.08)
     s = np.linspace(0, 1, 201)
     for ax, each in zip(axes, found.values(), strict=True):
         f, (q, _) = each.offspring.f, each.lineage.extinction

@@ -45,16 +45,26 @@ def _sampled(process: Model, until: float | None, paths: int, seed: int) -> pd.D
     return frame
 
 
-def _draw(ax: Axes, frame: pd.DataFrame, name: str, smooth: bool) -> None:
+def _observables(frame: pd.DataFrame) -> list[str]:
+    """Those with names before bare coordinates; but a named state says it all."""
+    if "X" in frame and frame["X"].dtype == "category":
+        return ["X"]
+    return sorted(frame.columns[2:], key=lambda name: name.startswith("X["))
+
+
+def _draw(ax: Axes, frame: pd.DataFrame, name: str, clock: str) -> None:
     column, paths = frame[name], frame["path"].nunique()
     named = isinstance(column.dtype, pd.CategoricalDtype)
     y = (column.cat.codes if named else column).to_numpy(float)
     few = not (y % 1).any() and np.ptp(y) <= 12
+    smooth = clock == "diffusion" or (clock == "discrete" and len(np.unique(y[y % 1 > 0])) > 30)
     for k, places in frame.groupby("path").indices.items():
         lift = few * (k - (paths - 1) / 2) * 0.012 * max(np.ptp(y), 1) * min(5 / paths, 1)
         style: Style = {"color": COLOURS[k % len(COLOURS)], "linewidth": 0.8}
         drawn = "default" if smooth else "steps-post"
         ax.plot(frame["t"].iloc[places], y[places] + lift, drawstyle=drawn, **style)
+    if few and not np.ptp(y):
+        ax.set_ylim(y[0] - 1, y[0] + 1)
     halfway = y[frame["t"] <= frame["t"].max() / 2].max()
     if named:
         canvas.name_places(ax.yaxis, [*column.cat.categories], 0)
@@ -79,30 +89,27 @@ def paths(
     if any(process.signature.variables for process in found.values()):
         raise Unsupported("a point pattern has no paths")
     frames = [_sampled(process, until, paths, seed) for process in found.values()]
-    every = [name for name in frames[0].columns[2:] if all(name in frame for frame in frames)]
-    names = sorted(every, key=lambda name: name.startswith("X["))[:MAX_OBSERVABLES]
-    if not names:
-        raise Unsupported("these models have no observable in common")
-    figure, axes = canvas.grid(len(names), len(found), 1.2 + 1.2 * len(names), sharex="col")
-    for column, frame, (title, process) in zip(axes.T, frames, found.items(), strict=True):
-        clock, end = process.signature.clock, frame["t"].max()
-        for ax, name in zip(column, names, strict=True):
-            _draw(
-                ax,
-                frame,
-                name,
-                clock == "diffusion" or (frame[name].dtype == float and clock == "discrete"),
-            )
+    every = [_observables(frame) for frame in frames]
+    rows = min(*map(len, every), MAX_OBSERVABLES)
+    if not rows:
+        raise Unsupported("this model has no observable to draw")
+    figure, axes = canvas.grid(rows, len(found), 1.2 + 1.2 * rows, sharex="col")
+    for column, frame, names, title in zip(axes.T, frames, every, found, strict=True):
+        clock, end = found[title].signature.clock, frame["t"].max()
+        for ax, name, first in zip(column, names, every[0], strict=False):
+            _draw(ax, frame, name, clock)
+            if ax in axes[:, 0] or name != first:
+                ax.set_ylabel(text(name, 40, 20))
         if not until and (last := _moves(frame)["t"].max()) < end / 1.2:
             end = 1.2 * last + (clock == "discrete")
         column[0].set_title(text(title, 90, 84 // len(found)))
         column[-1].set(xlabel="t", xlim=(0, end))
         if clock == "discrete":
             canvas.whole(column[-1].xaxis, [])
-    for ax, name in zip(axes[:, 0], names, strict=True):
-        ax.set_ylabel(text(name, 40, 20))
     figure.align_ylabels()
     return figure.say(
         f"{paths} sample path{'s' * (paths > 1)}, drawn for this figure.",
-        canvas.some_of(len(names), len(every), "observables"),
+        "Where the states are few, the paths are set slightly apart."
+        * (paths > 1 and clock != "diffusion"),
+        canvas.some_of(rows, max(len(frame.columns) - 2 for frame in frames), "observables"),
     )

@@ -41,10 +41,11 @@ def _scalars(answers: Answers) -> pd.DataFrame:
 def axes_of(answers: Answers) -> list[str]:
     """What to draw against, best first: the swept numbers, or if there are none a choice."""
     rows = answers.rows
-    numbers = [key for key in answers.varied if answers.is_numeric(key)]
-    choices = [key for key in answers.free(rows[rows["n"].notna()]) if key not in numbers]
+    free, numbers = answers.free(rows), filter(answers.is_numeric, answers.varied)
+    choices = [key for key in answers.free(rows.dropna(subset="n")) if not answers.is_numeric(key)]
+    swept = [key for key in numbers if key in free or rows[key].nunique() > 2]
     choices = choices or [key for key in answers.varied if key != "estimator"]
-    return sorted(numbers, key=lambda key: -rows[key].nunique()) or choices[:1]
+    return sorted(swept, key=lambda key: -rows[key].nunique()) or choices[:1]
 
 
 def _column(answers: Answers, given: str | None, place: int = 0) -> str:
@@ -87,7 +88,9 @@ def _estimates(axes: Sequence[Axes], rows: pd.DataFrame, x: Array, style: Style)
         for word, mark in (("fail", _FAIL), ("inconclusive", _DOUBT)):
             marked = (rows["verdict"] == word).to_numpy()
             small: Style = (
-                {"markersize": 2.5, "markeredgewidth": 0.5} if marked.sum() > MAX_BARS else {}
+                {"markersize": 1.2 if raster and word != "fail" else 3, "mew": 0.5}
+                if marked.sum() > MAX_BARS
+                else {}
             )
             ax.plot(x[marked], values[marked], **mark | small, rasterized=raster, zorder=4)
 
@@ -157,12 +160,14 @@ def sweep(run: Run, name: str | None = None, x: str | None = None) -> Figure:
     if scored:
         axes[1].axhspan(-1.96, 1.96, color=PALE, alpha=0.6, linewidth=0)
         axes[1].set(ylabel="error / s.e.", ylim=np.array([-1.15, 1.15]) * _reach(drawn["z"]))
+        axes[1].locator_params("y", steps=[1, 2, 5, 10], nbins=4)
     axes[0].set_ylabel(text(answers.title, 80, 34))
     axes[-1].set_xlabel(text(answers.short(x)))
     if canvas.is_geometric(drawn[["estimate", "truth"]].to_numpy().ravel(), 500):
         canvas.logarithmic(axes[0], "y")
     if not numeric:
-        canvas.name_places(axes[-1].xaxis, [*map(shown, categories)], 85)
+        more = canvas.name_places(axes[-1].xaxis, [*map(shown, categories)], 85)
+        figure.set_figheight(figure.get_figheight() + more)
         axes[-1].set_xlim(-0.5, len(categories) - 0.5)
     elif canvas.is_geometric(rows["x"].to_numpy(float)):
         canvas.logarithmic(axes[-1], "x")
@@ -171,7 +176,7 @@ def sweep(run: Run, name: str | None = None, x: str | None = None) -> Figure:
     figure.align_ylabels()
     figure.key(key | _flags(drawn))
     return figure.say(
-        f"{answers.title} against {answers.short(x)}.",
+        f"{answers.asked} against {answers.short(x)}.",
         "Estimates pool all seeds, and have 95% intervals." * (not simulated.empty),
         "Straight lines join the true values." * (joined and bool(rows["truth"].notna().any())),
         "Below, each error over its standard error; 95% should fall in the band." * scored,
@@ -247,7 +252,7 @@ def heat_map(
     figure.key(_flags(failed))
     where = f", at {answers.setting(rows.iloc[0], others)}" if len(slices) > 1 else ""
     return figure.say(
-        f"{answers.title} over {answers.short(x)} and {answers.short(y)}{where}.",
+        f"{answers.asked} over {answers.short(x)} and {answers.short(y)}{where}.",
         "On the right, each error over its standard error, which should look like noise." * scored,
         _left_out(answers),
     )

@@ -1,6 +1,7 @@
 """What the page says in words and tables."""
 
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from typing import Any, NamedTuple
 
 import pyarrow.compute as pc
@@ -13,26 +14,26 @@ from sojourn.figures.answers import Answers
 from sojourn.reports.columns import Notes
 from sojourn.reports.table import NUMBERS, Block, convergence_under
 
-MAX_PLACES = 3
+MAX_PLACES, MAX_REASONS = 3, 5
+_NUMBER = re.compile(r"-?[0-9][0-9.,e+-]*")
 _TROUBLES = ("error", "fail", "inconclusive", "unsupported")
 
 
 def headline(judgement: Judgement, unfinished: bool) -> tuple[str, str]:
-    """The verdict on the whole run, as `check` gives it, and a sentence."""
+    """The verdict on the whole run, and a sentence."""
     counts = judgement.counts
-    if judgement.status() == 1:
-        disagrees = counts["fail"] or judgement.fails_pooled
-        return "fail", "Check failed: " + (
-            "some answers differ from their true values."
-            if disagrees
-            else "some cells raised errors."
-        )
+    if counts["fail"] or judgement.fails_pooled:
+        return "fail", "Failed: some answers differ from their true values."
+    if counts["error"]:
+        return "fail", "Failed: some cells raised errors."
     if unfinished or not counts["pass"]:
-        doubt = "the run is unfinished" if unfinished else "no row passed"
-        return "inconclusive", f"Check undecided: {doubt}."
+        return (
+            "inconclusive",
+            f"Undecided: {'the run is unfinished' if unfinished else 'no row passed'}.",
+        )
     if counts["inconclusive"]:
-        return "inconclusive", "Check passed, but some rows are inconclusive."
-    return "pass", "Check passed."
+        return "inconclusive", "Nothing failed, but some rows are inconclusive."
+    return "pass", "Passed: every answer that could be tested agrees."
 
 
 class Trouble(NamedTuple):
@@ -42,7 +43,7 @@ class Trouble(NamedTuple):
     name: str
     why: str
     rows: int
-    where: str
+    where: list[str]
 
 
 def troubles(judgement: Judgement, answers: Answers) -> list[Trouble]:
@@ -52,16 +53,19 @@ def troubles(judgement: Judgement, answers: Answers) -> list[Trouble]:
     alone = {(row["cell"], row["name"], row["at"]) for row in rows if row["verdict"] == "fail"}
     pooled = judgement.pooled.select(keys).filter(pc.field("verdict") == "fail").to_pylist()
     rows += [row for row in pooled if (row["cell"], row["name"], row["at"]) not in alone]
+    reasons = Counter(key[:2] for key in {(r["verdict"], r["name"], r["note"]) for r in rows})
     alike: dict[tuple[str, str, str], list[Row]] = defaultdict(list)
-    for row in rows:
-        alike[row["verdict"], row["name"], row["note"] or ""].append(row)
+    for row in rows:  # Many reasons are mostly one reason with other numbers in it.
+        key, why = (row["verdict"], row["name"]), row["note"] or ""
+        alike[*key, _NUMBER.sub("", why) if reasons[key] > MAX_REASONS else why].append(row)
     varied, found = [key for key in answers.varied if key != "question"], []
-    for (verdict, name, why), some in alike.items():
+    for (verdict, name, _), some in alike.items():
         places = [*{(row["cell"], row["at"]): row for row in some}.values()]
-        named = (answers.setting(row, varied) for row in places[:MAX_PLACES])
-        rest = [f"and {len(places) - MAX_PLACES:,} more"] * (len(places) > MAX_PLACES)
-        where = "; ".join(filter(None, [*named, *rest]))
-        found.append(Trouble(verdict, brief(name), brief(why, 400), len(some), brief(where, 400)))
+        where = [brief(answers.setting(row, varied), 120) for row in places[:MAX_PLACES]]
+        where += [f"and {len(places) - MAX_PLACES:,} more"] * (len(places) > MAX_PLACES)
+        first, *others = dict.fromkeys(row["note"] or "" for row in some)
+        why = brief(first, 400) + " (the numbers vary)" * bool(others)
+        found.append(Trouble(verdict, brief(name), why, len(some), where))
     return sorted(found, key=lambda each: (SEVERITY.index(each.verdict), -each.rows))
 
 

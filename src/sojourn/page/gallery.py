@@ -1,17 +1,21 @@
 """The figures that a run calls for, chosen from what was asked and swept."""
 
+import json
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow.compute as pc
 
 from sojourn import figures
+from sojourn.errors import InputError, Unsupported
 from sojourn.experiments.archive import Archive
 from sojourn.experiments.cells import Cell
 from sojourn.figures.answers import Answers
 from sojourn.figures.canvas import spread
 from sojourn.figures.sweeps import axes_of
+from sojourn.language.parser import mentions
 from sojourn.models.model import Model, Watched
 
 MAX_AXES, MAX_VARIANTS = 4, 3
@@ -45,34 +49,44 @@ def of_question(answers: Answers) -> Iterator[Wish]:
             yield wish(draw, 2)
 
 
+def _config(archive: Archive, row: Any) -> str:
+    return str(archive.table["config"][pc.index(archive.table["cell"], row["cell"]).as_py()])
+
+
+def _idle_params(config: dict[str, Any]) -> set[str]:
+    """Those that only the questions use. What a file uses cannot be seen from here."""
+    blocks = [config["model"], config.get("sampler"), *config["params"].values()]
+    used = config["params"].keys() if "inputs/" in repr(blocks) else mentions(blocks)
+    return {f"params.{name}" for name in config["params"].keys() - used}
+
+
 def of_model(answers: Answers, archive: Archive) -> Iterator[Wish]:
     """For the first, the middle and the last of the ways in which one model was set."""
     rows, name = answers.rows, answers.rows["model"].iloc[0]
     runs_chains = (rows["estimator"] == "mcmc").any() or rows["rhat"].notna().any()
     rows = rows.dropna(subset="sampler") if rows["sampler"].notna().any() else rows
-    keys = [key for key in answers.free(rows) if key in answers.keys and "estimator" not in key]
-    variants = spread(
-        [rows.iloc[k[0]] for k in answers.places(rows, keys or ["model"])], MAX_VARIANTS
-    )
+    idle = _idle_params(json.loads(_config(archive, rows.iloc[0])))
+    keys = [key for key in answers.keys if key not in idle and not key.startswith("estimator")]
+    keys = replace(answers, keys=keys, rows=rows.assign(at=0, question="")).free(rows)
+    firsts = [places[0] for places in answers.places(rows, keys or ["model"])]
+    variants = [rows.iloc[k] for k in spread(firsts, MAX_VARIANTS)]
 
     @cache
     def cells() -> dict[str, Cell]:
-        table = archive.table.select(["cell", "config"])
-        return {
-            answers.setting(row, keys): archive.cell(
-                table["config"][pc.index(table["cell"], row["cell"]).as_py()].as_py()
-            )
-            for row in variants
-        }
+        return {answers.setting(row, keys): archive.cell(_config(archive, row)) for row in variants}
 
     def models() -> dict[str, Model]:
         return {title: cell.study.process for title, cell in cells().items()}
 
     def paths() -> figures.Figure:
-        """Up to the last fixed time that a question names."""
-        asked = (question for cell in cells().values() for _, question in cell.questions)
+        """A diffusion has no pace of its own, so it goes as far as the questions do."""
+        diffusions = (c for c in cells().values() if c.study.process.signature.clock == "diffusion")
+        asked = (question for cell in diffusions for _, question in cell.questions)
         times = Watched(tuple(v for question in asked for v in question.variables)).times
-        return figures.paths(models(), max(times, default=0) or None)
+        try:
+            return figures.paths(models(), max(times, default=0) or None)
+        except InputError as reason:  # A model with no start has no paths.
+            raise Unsupported(reason) from None
 
     def wish(draw: Callable[[dict[str, Model]], figures.Figure]) -> Wish:
         return Wish(f"{name} {draw.__name__}", 1, lambda: draw(models()))

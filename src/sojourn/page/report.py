@@ -16,7 +16,7 @@ from sojourn import figures
 from sojourn.errors import InputError, blame, brief, printable
 from sojourn.experiments.archive import Archive
 from sojourn.experiments.commands import Paths, listed
-from sojourn.experiments.judging import Judgement
+from sojourn.experiments.judging import Judgement, judge
 from sojourn.figures.answers import Answers
 from sojourn.files.grid import read_bytes, read_text
 from sojourn.files.writing import write_bytes
@@ -26,7 +26,7 @@ from sojourn.page.prints import Press
 from sojourn.reports.table import parts_of, totals
 from sojourn.statistics.verdicts import Standard
 
-MAX_QUESTIONS, MAX_MODELS, MAX_TROUBLES, MAX_LINES = 30, 12, 40, 120
+MAX_QUESTIONS, MAX_MODELS, MAX_TROUBLES, MAX_LINES = 30, 12, 25, 120
 _MARK = b'<meta name="generator" content="Sojourn">'
 
 
@@ -46,7 +46,7 @@ def write_report(archive: Archive, out: str | Path | None) -> tuple[Path, list[s
     if not len(archive.table):
         raise InputError(f"{archive.store.folder}: no results are stored yet")
     press = Press()
-    html = _render(_contents(archive, archive.judge(Standard()), press))
+    html = _render(_contents(archive, judge(archive.table, Standard()), press))
     files = {
         page.parent / "figures" / f"{each.stem}.{format}": content
         for each in press.prints.values()
