@@ -221,3 +221,16 @@ def test_what_could_be_misread_is_refused(write, key, text, message):
 def test_a_matrix_as_r_writes_it(write):
     text = '"","V1","V2"\n"1",0.5,0.5\n"2",0.25,0.75\n'
     assert matrix_of(matrix=write("m.csv", text)).loc[2, 1] == 0.25
+
+
+@pytest.mark.parametrize("name", ["chain.csv", "chain.xlsx"])
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_param_that_only_the_file_uses_is_swept(name, workers):
+    matrix = pd.DataFrame([["1 - p", "p"], [0, 1]], [*"ab"], [*"ab"])
+    matrix.to_csv(name) if name.endswith("csv") else matrix.to_excel(name)
+    model = "model=finite_chain", f"model.matrix={name}", "model.start=a", "estimator=exact"
+    options = {"ask": 'E(hit(X == "b"))', "out": "run"}
+    rows = sj.run(*model, "params.p=0.1,0.2,0.5", f"executor.workers={workers}", **options)
+    assert [*rows.estimate] == pytest.approx([10, 5, 2]) == [*sj.check("run").exact]
+    with pytest.raises(sj.InputError, match="nothing uses a param q"):
+        sj.run(*model, "params.p=0.1", "params.q=1,2", ask=options["ask"])

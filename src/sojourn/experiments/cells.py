@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from sojourn.errors import InputError, blame, suggest
 from sojourn.estimators.estimator import Estimator
 from sojourn.estimators.study import Study
 from sojourn.experiments.groups import class_of
+from sojourn.files.names import may_use
 from sojourn.language.binding import Binder, is_state, number
 from sojourn.language.params import resolve
 from sojourn.language.parser import mentions, parse
@@ -90,7 +92,7 @@ class CellBuilder:
     """
 
     def __init__(self, locate: Callable[[str], Path]) -> None:
-        self.locate = locate
+        self.locate, self.may_use = locate, cache(may_use)
         self._made: dict[str, dict[str, Any]] = defaultdict(dict)
         self.ready: dict[str, Cell] = {}  # Small cells that the planner built, each for one use.
 
@@ -109,18 +111,21 @@ class CellBuilder:
         return found
 
     def settings(self, group: str, block: dict[str, Any], params: Params) -> Any:
-        def make() -> Settings:
-            kind = class_of(group, block)
-            values = {
-                key: value for key, value in block.items() if key != "kind" or group == "seeds"
-            }
-            for key in kind.files if issubclass(kind, Model) else ():
-                if isinstance(values.get(key), str):
-                    values[key] = str(self.locate(values[key]))
-            with using(params):
-                return kind(**values)
+        kind = class_of(group, block)
+        keys = kind.files if issubclass(kind, Model) else ()
+        files = {key: self.locate(block[key]) for key in keys if isinstance(block.get(key), str)}
 
-        used = {name: params[name] for name in sorted(mentions(block) & params.keys())}
+        def make() -> Settings:
+            values = {key: x for key, x in block.items() if key != "kind" or group == "seeds"}
+            with using(params):
+                return kind(**values | {key: str(path) for key, path in files.items()})
+
+        named = mentions(block)
+        used = {
+            name: value
+            for name, value in sorted(params.items())
+            if name in named or any(self.may_use(path, name) for path in files.values())
+        }
         return self._once(group, [block, used], make)
 
     def build(self, config: dict[str, Any]) -> Cell:

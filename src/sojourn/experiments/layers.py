@@ -1,7 +1,7 @@
 """One point's assignments, laid over the options it chooses, so that nothing stale survives."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -23,8 +23,13 @@ class Layers:
 
     config: dict[str, Any]
 
-    def __init__(self, assignments: Sequence[Assignment], options: Options) -> None:
-        self.options = options
+    def __init__(
+        self,
+        assignments: Sequence[Assignment],
+        options: Options,
+        may_use: Callable[[Path, str], bool],
+    ) -> None:
+        self.options, self._may_use = options, may_use
         self.notices: list[str] = []
         self.refused: dict[str, str] = {}
         self.applied: list[Assignment] = []
@@ -46,6 +51,16 @@ class Layers:
         if self.config["estimator"].get("common") and "${" in repr(self.config):
             raise InputError("estimator.common: it cannot see through ${params.p}; write plain p")
         self.config = dereference(self.config, self.config)
+
+    def files(self) -> dict[str, Path]:
+        """Those that the model's keys name."""
+        kind = class_of("model", block := self.config["model"])
+        return {
+            key: (self.folders.get(f"model.{key}") or self.folders["model"])
+            / Path(block[key]).expanduser()
+            for key in (kind.files if issubclass(kind, Model) else ())
+            if isinstance(block.get(key), str)
+        }
 
     def drop_sampler(self, reason: str) -> None:
         """This cell has no use for one, so what was said of it applies only to other cells."""
@@ -249,7 +264,8 @@ class Layers:
         for each in assignments:
             name = each.key.partition(".")[2]
             declared = each.forced or (each.origin == "file" and not preset)
-            if name in used or declared or (name in params and each.origin != "command"):
+            known = name in used or declared or (name in params and each.origin != "command")
+            if known or any(self._may_use(path, name) for path in self.files().values()):
                 _put(params, [name], each.value)
                 self.applied.append(each)
             else:

@@ -24,7 +24,6 @@ from sojourn.files.grid import is_number
 from sojourn.files.tables import read_columns
 from sojourn.language.binding import number
 from sojourn.language.scope import plain
-from sojourn.models.model import Model
 from sojourn.models.target import Target
 from sojourn.plugins import file_of, is_built_in, is_from_file, load_file
 from sojourn.settings import to_float
@@ -104,7 +103,7 @@ class _Planner:
         self._refused: dict[str, str] = {}
 
     def add(self, assignments: list[Assignment]) -> None:
-        layers = Layers(assignments, self.options)
+        layers = Layers(assignments, self.options, self.builder.may_use)
         try:
             self._add_cell(layers)
             self._note_refusals(assignments, layers)
@@ -148,11 +147,9 @@ class _Planner:
                 if not number(str(where), params):
                     return
         kind = class_of("model", config["model"])
-        for key in kind.files if issubclass(kind, Model) else ():
-            if isinstance(written := config["model"].get(key), str):
-                with blame(f"model.{key}", written):
-                    folder = layers.folders.get(f"model.{key}") or layers.folders["model"]
-                    config["model"][key] = self._store(folder / Path(written).expanduser())
+        for key, path in layers.files().items():
+            with blame(f"model.{key}", config["model"][key]):
+                config["model"][key] = self._store(path)
         seeds = self.builder.settings("seeds", config.pop("seeds"), params).listed
         if not issubclass(kind, Target):
             layers.drop_sampler("only a target has a sampler")

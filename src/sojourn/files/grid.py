@@ -12,6 +12,7 @@ import numpy as np
 from sojourn.arrays import Array
 from sojourn.errors import InputError, suggest
 
+WORKBOOKS = ".xlsx", ".xlsm"
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*(%|/\s*\d+)?")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?\s*%?")
 _SHEET_ERROR = re.compile(r"#(N/A|NAME\?|[A-Z/0]+!)")
@@ -54,7 +55,7 @@ def read_rows(source: Any, comments: str = "#") -> list[Row]:
     """The rows of a file or a DataFrame that are not blank or comments, with each cell stripped."""
     if hasattr(source, "columns"):
         table = _split(source.convert_dtypes().to_csv(index=False).splitlines(), ",")
-    elif Path(source).suffix.lower() in (".xlsx", ".xlsm"):
+    elif Path(source).suffix.lower() in WORKBOOKS:
         table = _sheet(Path(source))
     else:
         table = _split(_uncommented(read_text(Path(source)), comments))
