@@ -17,6 +17,10 @@ class Meaningless(Unsupported):
     """No route can answer, since the thing asked for does not exist."""
 
 
+class Negligible(Unsupported):
+    """It is too small to resolve, but surely under 1e-15."""
+
+
 class Stopped(RuntimeError):
     """A run could not go on. What it had finished is stored, and running it again resumes it."""
 

@@ -3,6 +3,7 @@
 import hashlib
 import inspect
 import sys
+import traceback
 from contextlib import suppress
 from functools import cache
 from importlib import metadata
@@ -31,6 +32,13 @@ def load_file(path: Path, source: bytes) -> None:
         for frame in inspect.getinnerframes(error.__traceback__, 0) if error.__traceback__ else ():
             line = frame.lineno if frame.filename == str(path) else line
         raise InputError(f"{path}, line {line}: {type(error).__name__}: {error}") from None
+
+
+def place_of(error: BaseException) -> str:
+    """The line of a plugin's file from which it came, if any."""
+    frames = traceback.walk_tb(error.__traceback__)
+    lines = [n for frame, n in frames if frame.f_globals.get("__name__", "").startswith(_PREFIX)]
+    return f", at line {lines[-1]} of the plugin" if lines else ""
 
 
 @cache

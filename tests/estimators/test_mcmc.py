@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import stats
 from support import assert_near, close, exact
 
 import sojourn as sj
@@ -121,3 +122,11 @@ def test_a_burn_in_that_cannot_be_worked_out_is_noted():
 def test_a_spacing_is_not_ignored_in_discrete_time():
     with pytest.raises(sj.Unsupported, match="spacing is for continuous time"):
         sj.estimate(sj.Normal(), "E(X)", sj.MCMC(spacing=2))
+
+
+@pytest.mark.parametrize("q", [0.05, 0.95])
+def test_a_quantile_of_short_chains_has_an_interval_of_its_own_size(q):
+    chains, sampler = sj.MCMC(draws=2000), sj.Metropolis(step=0.5)
+    found = sj.estimate(sj.Normal(), f"quantile(X, {q})", chains, sampler=sampler)
+    se = (q * (1 - q) / found.ess) ** 0.5 / stats.norm.pdf(truth := stats.norm.ppf(q))
+    assert found.ess < 1000 and found.low < truth < found.high and se / 2 < found.stderr < 2 * se

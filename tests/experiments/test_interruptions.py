@@ -99,7 +99,8 @@ def test_a_failed_cell_is_retried_and_nothing_else(sojourn):
     Path("raise at 0.4").touch()
     rows = run(*FOUR, out="run")
     assert set(rows.query("verdict == 'error'")["model.p"]) == {0.4}
-    assert rows.estimate.count() == 9 and "RuntimeError: the coin is lost" in {*rows.note}
+    assert rows.estimate.count() == 9
+    assert "RuntimeError: the coin is lost, at line 31 of the plugin" in {*rows.note}
     dry = sojourn(f"run run/experiment.yaml --plugin {COIN} --out run --dry-run").out
     assert "Cells: 4" in dry and "Done in run: 3" in dry and "1 failed" in dry
     Path("raise at 0.4").unlink()
@@ -108,7 +109,9 @@ def test_a_failed_cell_is_retried_and_nothing_else(sojourn):
 
 def test_fail_fast_stops_at_the_first_error():
     Path("raise at 0.2").touch()
-    with pytest.raises(sj.Stopped, match=r"the coin is lost \(at .*model.p=0.2"):
+    with pytest.raises(
+        sj.Stopped, match=r"the coin is lost, at line 31 of the plugin \(at .*model.p=0.2"
+    ):
         run(*FOUR, fail_fast=True)
     assert len(blocks()) == 1
 

@@ -145,3 +145,23 @@ def test_equal_settings_are_one_cell_however_they_are_written():
 def test_a_new_grid_keeps_the_params_and_questions_that_still_apply():
     rows = sj.run("model=ising", "model.grid=[2,3]", "estimator=exact")
     assert [*rows.name] == ["energy", "order"] and {*rows["params.beta"]} == {0.4}
+
+
+@pytest.mark.parametrize(
+    ("sweep", "column", "values"),
+    [
+        ({"model.death": [2, 3]}, "model.death", [2, 3]),
+        ({"model.capacity": [None, 2]}, "model.capacity", ["none", "2"]),
+        ([{"model.death": 3}, {}], "model.death", [3, 2]),
+        ([{"model.start": 3}, {"model.death": 4}], "model.start", [3, 0]),
+        ({"data": ["a.csv", "b.csv"]}, "data.file", ["a.csv", "b.csv"]),
+        ({"data": [{"y": [1]}, {"y": [2, 3]}]}, "data.y", ["[1]", "[2, 3]"]),
+        ({"model": [{"kind": "poisson", "rate": r} for r in (1, 9)]}, "model.rate", [1, 9]),
+    ],
+)
+def test_cells_that_differ_have_a_column_that_says_how(write, sweep, column, values):
+    write("a.csv", "y\n1\n")
+    write("b.csv", "y\n2\n")
+    model = {"kind": "birth_death", "time": "continuous", "birth": 1, "death": 2, "start": 0}
+    rows = sj.run({"model": model, "ask": "E(X(1))", "estimator": "exact", "sweep": sweep})
+    assert [*rows[column]] == values

@@ -104,3 +104,11 @@ def test_a_critical_line_has_infinite_means(question):
     model = sj.Branching(offspring={"poisson": 1})
     assert exact(model, question) == math.inf
     assert sj.estimate(model, question, sj.MonteCarlo(paths=300)).high is None
+
+
+@pytest.mark.parametrize(("base", "note"), [(2.4, "it is infinite"), (2.3, "variance"), (1.5, "")])
+def test_an_exponential_can_outweigh_a_geometric_tail(base, note):
+    """f(s) = 2 / (3 - s), so f(f(s)) has its pole at 7/3."""
+    model = sj.Branching(offspring={"geometric": 0.5})
+    result = sj.estimate(model, f"E({base}^X(2))", sj.MonteCarlo(paths=2000))
+    assert note in result.note and (result.high is None) == bool(note)

@@ -101,3 +101,33 @@ def test_the_peak_of_a_falling_price_has_a_heavy_tail(drift, note):
         sj.GeometricBrownian(drift=drift), "E(max(X, until=inf))", sj.MonteCarlo(paths=1000)
     )
     assert result.high is None and note in result.note
+
+
+@pytest.mark.parametrize(
+    ("through", "question", "truth"),
+    [
+        ({1: 1}, "P(hit(X >= 1) < 0.9)", 2 * stats.norm.sf(1 / 3)),
+        ({1: 1}, "E(hit(X >= 1))", math.sqrt(2 * math.pi * math.e) * stats.norm.sf(1)),
+        # The chance of no zero from a to b is 2 / pi arcsin sqrt(a (1 - b) / b (1 - a)).
+        ({1: 0}, "P(hit(X == 0, since=0.5) < 0.75)", 2 / math.pi * math.acos(math.sqrt(1 / 3))),
+    ],
+)
+def test_a_bridge_reaches_the_level_of_its_pin_early(through, question, truth):
+    assert_simulated(sj.Brownian(through=through), question, truth)
+
+
+@pytest.mark.parametrize(
+    ("question", "note"),
+    [
+        ("E(exp(X(1)^2 / 2))", "it is infinite"),
+        ("E(2^(X(1)^2))", "it is infinite"),
+        ("E(exp(max(X, until=2)^2 / 6))", "infinite variance"),
+        ("E(exp(X(1)^2 / 5))", ""),
+        ("E(exp(X(1)^2) * (abs(X(1)) < 1))", ""),
+        ("E(1 / (1 + exp(X(1)^2)))", ""),
+        ("E(exp(X(1)))", ""),
+    ],
+)
+def test_an_exponential_can_outweigh_a_normal_tail(question, note):
+    result = sj.estimate(STANDARD, question, sj.MonteCarlo(paths=2000))
+    assert note in result.note and (result.high is None) == bool(note)

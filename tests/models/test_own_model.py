@@ -84,3 +84,43 @@ def test_it_runs_under_mcmc():
 def test_exact_declines_and_names_what_works():
     with pytest.raises(sj.Unsupported, match="estimator=monte_carlo"):
         exact(STREAK, "E(X(3))")
+
+
+class Machine(sj.Model):
+    """Down for a fixed time, and then up for an exponential one. It begins down."""
+
+    repair: float
+
+    @property
+    def signature(self):
+        return sj.Signature("continuous", observables=("X", "cost"), labels=("up", "down"))
+
+    def begin(self, streams):
+        return {
+            "t": np.zeros(len(streams)),
+            "X": np.ones(len(streams)),
+            "cost": np.full(len(streams), 3.0),
+        }
+
+    def advance(self, state, streams, steps, watched):
+        rows = [(state["t"], state["X"], state["cost"])]
+        for wait in streams.exponential(steps):
+            t, x, cost = rows[-1]
+            rows.append((t + np.where(x, self.repair, wait), 1 - x, 3 - cost))
+        return dict(zip(("t", "X", "cost"), map(np.array, zip(*rows, strict=True)), strict=True))
+
+    def recurrence(self):
+        return sj.Recurrence.at(0)
+
+
+def test_a_state_may_be_more_than_x():
+    machine = Machine(repair="1/2")
+    assert_simulated(machine, "E(cost)", 1)
+    law = sj.estimate(machine, "law(X)", sj.MonteCarlo(paths=20_000))
+    assert abs(law.estimate["down"] - 1 / 3) < 4 * law.stderr["down"]
+
+
+def test_a_long_run_law_needs_no_exact_one():
+    law, truth = sj.estimate(STREAK, "law(X)"), exact(TWIN, "law(X)")
+    assert (abs(law.estimate - truth) < 4 * law.stderr)[truth.index].all()
+    assert sj.estimate(STREAK, "quantile(X, 0.7)").estimate == exact(TWIN, "quantile(X, 0.7)")

@@ -109,3 +109,8 @@ def test_an_infinite_moment_gets_no_interval(model, question, note):
 def test_refusals(keys, message):
     with pytest.raises(sj.InputError, match=message):
         sj.Poisson(**keys)
+
+
+def test_a_discounted_total():
+    truth = 2 * (1 - 4 * math.exp(-3))
+    assert_simulated(sj.Poisson(rate=2), "E(total(X * exp(-t), until=3))", truth)

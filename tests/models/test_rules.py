@@ -110,3 +110,11 @@ def test_the_order_of_assignments_is_part_of_the_model(write, sojourn):
             == truth
             == sj.run(f"{truth}/experiment.yaml").estimate[0]
         )
+
+
+def test_counts_are_whole_in_compiled_rules():
+    values = {"b": "floor(comb(a + 1000000, 2))", "c": "floor(factorial(a + 10))", "a": "a + 1"}
+    move = {"when": "comb(a, 2) < 10", "probability": 1, "set": values}
+    model = sj.Rules(time="discrete", variables={"a": 0, "b": 0, "c": 0}, moves={"grow": move})
+    last = sj.sample(model, until=20).iloc[-1]
+    assert [last.a, last.b, last.c] == [5, math.comb(1_000_004, 2), math.factorial(14)]

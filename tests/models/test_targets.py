@@ -237,3 +237,17 @@ def test_a_compiled_expression_equals_its_numpy_value(text):
 def test_refusals(make, message):
     with pytest.raises(sj.InputError, match=message):
         make()
+
+
+@pytest.mark.parametrize(
+    ("bounds", "log_density", "law"),
+    [
+        ({"start": 0.5, "above": 0, "below": 1}, "7 * log(x) + 3 * log(1 - x)", stats.beta(8, 4)),
+        ({"start": 900, "above": 0}, "999 * log(x) - x", stats.gamma(1000)),
+        ({"start": -500}, "-(x + 500)^2 / 2", stats.norm(-500)),
+    ],
+)
+@pytest.mark.parametrize("q", [0.05, 0.95])
+def test_quantiles_of_a_density_with_no_mass_at_0(bounds, log_density, law, q):
+    model = sj.Density(variables={"x": bounds}, log_density=log_density)
+    assert exact(model, f"quantile(x, {q})") == pytest.approx(law.ppf(q), rel=1e-8)

@@ -70,7 +70,15 @@ def test_exact_rows_make_the_curve_finer_and_failures_are_marked():
     figure = figures.sweep(sj.run(config, "estimator.paths=5000"))
     assert len(lines(figure.axes[0], linestyle="-")[0].get_xdata()) == 11
     assert [*lines(figure.axes[0], marker="x")[0].get_xdata()] == [2]
-    assert legend(figure) == ["exact", "estimate", "fail"]
+    assert legend(figure) == ["exact", "expect", "estimate", "fail"]
+    assert lines(figure.axes[0], linestyle="--")[0].get_ydata()[-1] == 3
+
+
+def test_infinite_answers_keep_their_place():
+    sweep = {"params.m": [0.5, 0.8, 1.5, 2]}
+    config = {"model": {"kind": "branching", "offspring": {"poisson": "m"}}, "sweep": sweep}
+    ax = figures.sweep(sj.run(config, "estimator=exact", ask="E(total(X))")).axes[0]
+    assert [*lines(ax, marker="^")[0].get_xdata()] == [1.5, 2] and ax.get_xlim()[1] >= 2
 
 
 def test_scattered_points_are_not_joined_into_a_curve():
@@ -101,6 +109,13 @@ def test_a_law_stands_on_bars_of_the_exact_one():
         heights = [bar.get_height() for bar in ax.patches]
         assert heights == pytest.approx(stats.poisson.pmf(range(len(heights)), rate))
         assert ax.lines[0].get_ydata() == pytest.approx(heights, abs=4 * 0.5 / 51000**0.5)
+
+
+def test_samplers_share_a_panel_only_if_they_share_the_law():
+    arguments = "model=ising", "model.grid=[2,2]", "model.start=1", "sampler=gibbs,metropolis"
+    step = sj.run(*arguments, "estimator.paths=500", ask="law(magnetization(1))")
+    limit = sj.run(*arguments, "estimator=mcmc", "estimator.draws=500", ask="law(magnetization)")
+    assert [len(figures.law(rows).axes) for rows in (step, limit)] == [2, 1]
 
 
 def test_a_law_says_what_it_leaves_out():

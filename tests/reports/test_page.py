@@ -146,6 +146,9 @@ def test_only_an_earlier_report_is_replaced(sojourn, write):
     write("paper/figures/mine.svg", "mine")
     assert sojourn("report a --out paper").status == sojourn("report b --out paper").status == 0
     assert stems("paper") == {"mine", "poisson-paths"}
+    write("slides/figures/poisson-paths.svg", "mine")
+    assert "no earlier report made it" in sojourn("report b --out slides").err
+    assert Path("slides/figures/poisson-paths.svg").read_text() == "mine"
     write("thesis/report.html", "mine")
     assert "not a report of Sojourn's" in sojourn("report a --out thesis").err
     assert Path("thesis/report.html").read_text() == "mine"

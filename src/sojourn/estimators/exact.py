@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.errors import Meaningless, Unsupported
+from sojourn.errors import Meaningless, Negligible, Unsupported
 from sojourn.estimators.bins import Bins
 from sojourn.estimators.estimator import UNDEFINED_DRAWS, Answer, Estimator, Job, attempt
 from sojourn.language.intervals import Interval, enclose
@@ -156,10 +156,16 @@ class Solver:
             if reached.any() and (rest == 0 or math.isfinite(values[reached][0])):
                 return float(values[reached][0])
 
+        def chance(side: str, x: float) -> float:
+            try:
+                return self.mean(apply(side, v, x), given).value
+            except Negligible:
+                if min(q, 1 - q) * self._expectation(given).value < 1e-15:
+                    raise
+                return 0.0
+
         def reaches(x: float) -> bool:
-            if q > 0.5:
-                return self.mean(apply(">", v, x), given).value <= 1 - q
-            return self.mean(apply("<=", v, x), given).value >= q
+            return chance(">", x) <= 1 - q if q > 0.5 else chance("<=", x) >= q
 
         if self.mean(apply("<=", v, math.inf), given).value < 1 - 1e-9:
             raise Meaningless(UNDEFINED_DRAWS)

@@ -14,13 +14,15 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.errors import Unsupported
+from sojourn.estimators.bins import NO_BINS, Bins
 from sojourn.estimators.blocks import Part
 from sojourn.estimators.estimator import UNDEFINED_DRAWS, Answer, Job
 from sojourn.estimators.sampling import Sampling
 from sojourn.estimators.smooth import Smooth, inputs
+from sojourn.language.binding import is_state
 from sojourn.language.operators import multiply
 from sojourn.language.questions import Question
-from sojourn.language.tree import Number, X
+from sojourn.language.tree import Expr, Number, X
 from sojourn.models.model import Model
 from sojourn.paths.walker import View, Walker
 from sojourn.statistics.evidence import Evidence
@@ -46,6 +48,18 @@ def _busiest(model: Model, anchors: Array, key: int, max_steps: int) -> Array:
     return busiest
 
 
+def _piloted(model: Model, v: Expr) -> Bins:
+    """With no exact law to go by: the whole numbers that a pilot spans, the same for every seed."""
+    if model.signature.labels and is_state(v):
+        return Bins(np.arange(len(model.signature.labels), dtype=float))
+    streams = Streams.block(stream_key("values"), size=64)
+    walker = Walker(model, streams, model.begin(streams))
+    seen = np.unique(np.vstack([walker.advance().read(v) for _ in range(8)])).astype(float)
+    if not np.isfinite(seen).all() or (seen % 1).any() or np.ptp(seen) >= MAX_ROWS:
+        return NO_BINS
+    return Bins(np.arange(seen[0], seen[-1] + 1), below=seen[0] != 0, above=True)
+
+
 class _Sums:
     """What one question adds up over a cycle, and the answer from such sums."""
 
@@ -53,6 +67,8 @@ class _Sums:
         self.job, self.question, self.statistic = job, question, question.statistics[0]
         self.listed = question.kind in ("law", "quantile")
         self.smooth, self.bins = Smooth(question), job.bins(question)
+        if self.listed and not len(self.bins):
+            self.bins = _piloted(job.model, self.statistic.args[0])
         if self.listed and not 0 < len(self.bins) <= MAX_ROWS:
             raise Unsupported(f"cycles give a law only over at most {MAX_ROWS:,} known values")
         self.begin_block()
@@ -153,7 +169,8 @@ class Cycles(Sampling):
     def _walk(self, streams: Streams) -> tuple[Array, Array, int, int]:
         """The length and the class of each cycle; the steps taken in them; the number cut off."""
         model, anchors, n = self.job.model, self.anchors, len(streams)
-        state = model.placed(np.repeat(anchors, n)) if len(anchors) == 1 else model.begin(streams)
+        placeable = len(anchors) == 1 and not self.recurrence.fixed
+        state = model.placed(np.repeat(anchors, n)) if placeable else model.begin(streams)
         walker, visits = Walker(model, streams, state), np.zeros(n, int)
         lengths, classes, steps, censored = np.zeros(n), np.zeros(n, int), 0, 0
         while len(ids := walker.ids):

@@ -1,6 +1,7 @@
 """Which moments of an answer's draws are finite, from what the model declares of its variables."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -8,8 +9,19 @@ from sojourn.arrays import Array
 from sojourn.estimators.smooth import inputs
 from sojourn.language.algebra import comparisons, uncompared
 from sojourn.language.intervals import Interval, enclose
-from sojourn.language.operators import substitute
-from sojourn.language.tree import INF, Expr, Extreme, Name, Statistic, Variable, unknowns
+from sojourn.language.operators import substitute, tabulate
+from sojourn.language.tree import (
+    INF,
+    Apply,
+    Expr,
+    Extreme,
+    Name,
+    Number,
+    Statistic,
+    Variable,
+    find,
+    unknowns,
+)
 from sojourn.models.model import Model, Remote
 
 _FAR = np.array([1e20, 1e40])
@@ -27,6 +39,25 @@ def _sizes(expr: Expr, variable: Expr, far: Array) -> tuple[Array, Array]:
     return np.maximum(np.maximum(low, -high), 0.0), np.maximum(-low, high)
 
 
+def _exponential_orders(expr: Expr, variable: Expr, far: Array, rarer: float) -> Iterator[float]:
+    """Each exponential in `expr` would overflow so far out, so its exponent is looked at."""
+    for node in find(Apply, expr):
+        match node:
+            case Apply("exp", (exponent,)):
+                scale = 1.0
+            case Apply("^", (Number(base), exponent)) if base > 0:
+                scale = math.log(base)
+            case _:
+                continue
+        if unknowns(exponent) != [variable]:
+            continue
+        rise = scale * np.diff(tabulate(exponent, variable, far))[0]
+        rest = substitute(substitute(expr, {node: Name("large")}), {variable: Number(far[0])})
+        small, large = _sizes(rest, Name("large"), _FAR)[0]
+        if 0 < rise < math.inf and math.inf > large > 1e3 * small > 0:
+            yield round(rarer / (rise * math.log(large / small, _FAR[1] / _FAR[0])), 6)
+
+
 def _order(model: Model, expr: Expr) -> float:
     """If `expr` grows e^g times over as its values get e^r times rarer, moments end at r / g."""
     free = [variable for variable in unknowns(expr) if isinstance(variable, Variable)]
@@ -36,7 +67,10 @@ def _order(model: Model, expr: Expr) -> float:
         if (own := model.order(variable)) < math.inf:
             far = -_FAR if isinstance(variable, Extreme) and variable.op == "min" else _FAR
             tails.append(Remote(far, own * math.log(_FAR[1] / _FAR[0])))
-        for far, rarer in tails:
+        for far, rarer, light in tails:
+            if light:
+                order = min([order, *_exponential_orders(expr, variable, far, rarer)])
+                continue
             surely, possibly = _sizes(expr, variable, far)
             # Where other variables may cut the tail off, all that is sure is that no interval is
             # safe.

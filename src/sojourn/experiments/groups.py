@@ -46,6 +46,6 @@ BASES: dict[str, type[Settings]] = {
 def class_of(group: str, block: dict[str, Any]) -> type[Settings]:
     if group not in BASES:
         return Seeds
-    if "kind" not in block:
+    if block.get("kind") is None:
         raise InputError(f"{group}.kind is missing; {suggest('', BASES[group].kinds())}")
     return BASES[group].of_kind(block["kind"])

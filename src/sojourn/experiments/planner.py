@@ -14,6 +14,7 @@ from sojourn.errors import InputError, blame, brief
 from sojourn.experiments.cells import Cell, params_of
 from sojourn.experiments.documents import read_document
 from sojourn.experiments.groups import class_of
+from sojourn.experiments.labels import column_value, complete_labels
 from sojourn.experiments.layers import Layers
 from sojourn.experiments.options import GROUPS, Options
 from sojourn.experiments.overrides import Override, parse_override
@@ -23,7 +24,6 @@ from sojourn.experiments.sweeps import Assignment, points
 from sojourn.files.grid import is_number
 from sojourn.files.tables import read_columns
 from sojourn.language.binding import number
-from sojourn.language.scope import plain
 from sojourn.models.target import Target
 from sojourn.plugins import file_of, is_built_in, is_from_file, load_file
 from sojourn.settings import to_float
@@ -171,7 +171,9 @@ class _Planner:
         labels |= {f"params.{k}": v for k, v in params.items() if not isinstance(v, tuple)}
         for each in layers.applied:
             if each.swept and "." in each.key and each.section not in ("seeds", "params"):
-                labels[each.key] = _column_value(cell, each)
+                labels[each.key] = column_value(cell, each.key, each.value)
+            elif each.swept and each.key == "data" and isinstance(each.value, str):
+                labels["data.file"] = each.value
         self._enter(cell, seeds if cell.estimator.random else (None,), labels)
         # One that is quickly built cannot be large.
         if time.perf_counter() - start < 0.005 and len(self.builder.ready) < MAX_READY:
@@ -234,6 +236,7 @@ class _Planner:
             )
         if not self.plan.entries:
             raise InputError("where: it drops every cell")
+        complete_labels(self.plan)
 
 
 def _numeric(name: str, cells: list[str]) -> list[float]:
@@ -245,28 +248,3 @@ def _numeric(name: str, cells: list[str]) -> list[float]:
             if not is_number(cell):
                 raise InputError(f"`{cell}` is not a number" if cell else "a value is missing")
         return [to_float(cell) for cell in cells]
-
-
-def _column_value(cell: Cell, assignment: Assignment) -> Any:
-    """A swept value as its setting understood it, so that 1e5 is a number."""
-    group, _, key = assignment.key.partition(".")
-    value = getattr(cell.settings.get(group), key, assignment.value)
-    if isinstance(value, bool | int | float | None):
-        return value
-    value = assignment.value
-    if (
-        isinstance(value, str)
-        and is_number(value)
-        and group != "ask"
-        and not (value[0] == "0" and value[1:2].isdigit())
-    ):
-        return number(value, {})
-    return value if isinstance(value, str | int | float) else _text(value)
-
-
-def _text(value: object) -> str:
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{key}: {_text(item)}" for key, item in value.items()) + "}"
-    if isinstance(value, list):
-        return f"[{', '.join(map(_text, value))}]"
-    return plain(value) if isinstance(value, float) else str(value)

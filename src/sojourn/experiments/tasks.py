@@ -17,7 +17,7 @@ from sojourn.estimators.estimator import Inquiry, Sink
 from sojourn.experiments.cells import Cell, CellBuilder
 from sojourn.experiments.draws import draws_path, saving
 from sojourn.experiments.rows import Row, rows_of, truths
-from sojourn.plugins import load_file
+from sojourn.plugins import load_file, place_of
 from sojourn.settings import Settings
 from sojourn.statistics.records import Record
 
@@ -34,7 +34,7 @@ class Replicate(NamedTuple):
     def errors(self, reason: object, seconds: float = 0.0) -> list[Row]:
         """A row for each question, saying why there is no answer."""
         if isinstance(reason, Exception) and not isinstance(reason, InputError):
-            reason = f"{type(reason).__name__}: {reason}"
+            reason = f"{type(reason).__name__}: {reason}{place_of(reason)}"
         row = {"cell": self.cell, "seed": self.seed, "seconds": seconds, "verdict": "error"}
         asked = json.loads(self.config)["ask"].items()
         return [row | {"name": k, "question": text, "note": str(reason)} for k, text in asked]

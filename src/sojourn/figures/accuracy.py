@@ -30,6 +30,11 @@ def _errors(answers: Answers, rows: Any) -> Array:
     return np.where(np.isfinite(found) & (found > 0), found, np.nan).reshape(-1, 3).T
 
 
+def _spans_enough(curve: Array) -> bool:
+    sizes = curve[0, np.isfinite(curve[2])]
+    return bool(len(sizes) and sizes[-1] >= 2 * sizes[0])
+
+
 @styled
 def error(run: Run, name: str | None = None) -> Figure:
     """The error against the number of draws, beside the slope of 1 / sqrt(n)."""
@@ -39,9 +44,9 @@ def error(run: Run, name: str | None = None) -> Figure:
     places = answers.places(rows, keys) if keys else [np.arange(len(rows))] * bool(len(rows))
     settings = [rows.take(each) for each in canvas.spread(places, MAX_SETTINGS)]
     curves = [(each.iloc[0], _errors(answers, each)) for each in settings]
-    curves = [(row, curve) for row, curve in curves if np.isfinite(curve[2]).sum() > 1]
+    curves = [(row, curve) for row, curve in curves if _spans_enough(curve)]
     if not curves:
-        raise Unsupported(f"{answers.name} was not simulated at two or more sizes")
+        raise Unsupported(f"{answers.name} was not simulated at sizes that differ twofold")
     figure, ((ax,),) = canvas.grid(1, 1, 2.7)
     key: dict[str, Style] = {}
     for (row, (n, actual, claimed)), colour in zip(curves, COLOURS, strict=False):
@@ -55,7 +60,7 @@ def error(run: Run, name: str | None = None) -> Figure:
     top = max(curves, key=lambda each: np.nanmax(each[1][2]))[1]
     key |= canvas.slope(ax, top[0], 1.8 * top[2])
     canvas.logarithmic(ax, "x", "y")
-    canvas.name_axes(figure, "draws", f"error of {answers.title}")
+    canvas.name_axes(figure, "draws", "error")
     figure.key(key)
     seeds = len({seed["seed"] for seed in answers.seeds(curves[0][0])})
     return figure.say(

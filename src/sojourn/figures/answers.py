@@ -1,6 +1,7 @@
 """A run's answers to one question, and the settings that tell them apart."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -55,7 +56,8 @@ class Answers:
     @property
     def title(self) -> str:
         """For an axis: the question itself, if that is short."""
-        return self.asked if len(self.asked) <= 24 else self.name
+        plain = re.sub(r" for \w+ in (range\([^()]*\)|\w+)$", "", self.asked)
+        return plain if len(plain) <= 32 else self.name
 
     @cached_property
     def varied(self) -> list[str]:
@@ -127,6 +129,15 @@ _ASKED = "name", "question"
 
 def shown(value: Any) -> str:
     return label(value.item() if isinstance(value, np.generic) else value)
+
+
+def methods_among(keys: Sequence[str], rows: pd.DataFrame, along: str) -> list[str]:
+    """The keys that say how an answer was got. A sampler's do, unless the truth depends on them."""
+    groups = ("estimator", "sampler")
+    rest = [rows[key] for key in [along, *keys] if key == along or not key.startswith(groups)]
+    truths = rows["truth"].groupby(rest, dropna=False)
+    depends = (truths.max() - truths.min() > 1e-9 * truths.max().abs()).any()
+    return [key for key in keys if key.startswith(groups[: 1 if depends else 2])]
 
 
 def _count(rows: pd.DataFrame, key: str) -> int:

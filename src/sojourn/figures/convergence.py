@@ -81,15 +81,18 @@ def ess(run: Run, name: str | None = None) -> Figure:
 @styled
 def total_variation(model: Models, sampler: Sampler | None = None) -> Figure:
     """The exact distance from the stationary law, beside the decay of the second eigenvalue."""
-    found = {}
+    found, starts = {}, dict[str, None]()
     for title, process in processes(model, sampler).items():
         entries = describe(process)
         own_start = "tv_from_start" in entries
         curve = entries.get("tv_from_start" if own_start else "tv_curve")
         if curve is not None and len(curve := curve[curve > 1e-12]) > 1:
             found[title] = curve, entries.get("spectral_gap"), entries["time"] == "discrete"
+            starts["a sampler's own start" if own_start else "a chain's worst start"] = None
     if not found:
-        raise Unsupported("it takes a chain that can be listed and has one stationary law")
+        raise Unsupported(
+            "it takes a chain that can be listed, and tends to one law in a few steps or more"
+        )
     figure, axes = canvas.panels([*found], sharey=True)
     for ax, (curve, gap, discrete) in zip(axes, found.values(), strict=True):
         ax.plot(curve.index, curve, "o-", color=COLOURS[0], markersize=2.5)
@@ -104,12 +107,12 @@ def total_variation(model: Models, sampler: Sampler | None = None) -> Figure:
             ax.text(0.97, 0.97, value, ha="right", va="top", transform=ax.transAxes)
         ax.locator_params("x", nbins=4 if len(axes) > 1 else 8)
     canvas.logarithmic(axes[0], "y")
-    canvas.name_axes(figure, "steps" if discrete else "time", "total variation")
+    canvas.name_axes(figure, "t", "total variation")
     figure.key(
         {
             "exact distance": {"color": COLOURS[0], "marker": "o", "markersize": 2.5},
             "slope of the second eigenvalue": _GUIDE,
         }
     )
-    start = "the chains' own start" if own_start else "the worst start"
+    start = " or ".join(starts)
     return figure.say(f"The distance to the stationary law from {start}, at doubling times.")

@@ -121,5 +121,8 @@ def states(model: Models, sampler: Sampler | None = None) -> Figure:
     what = "probability" if entries["time"] == "discrete" else "rate"
     return figure.say(
         "The states, coloured by communicating class; a closed class has a heavy outline.",
+        f"A state is ({', '.join(parts)})."
+        if isinstance(parts := entries.get("variables"), list)
+        else "",
         f"Each move has its {what}." if numbered else f"An arrow's width grows with its {what}.",
     )

@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 
 from sojourn.errors import Unsupported
 from sojourn.figures import canvas
-from sojourn.figures.answers import Run, answers_to
+from sojourn.figures.answers import Run, answers_to, methods_among
 from sojourn.figures.canvas import ALARM, COLOURS, MARKERS, Figure, Style, styled
 from sojourn.language.scope import is_plain_number
 
@@ -59,7 +59,7 @@ def law(run: Run, name: str | None = None) -> Figure:
     if rows[["estimate", "truth"]].isna().all(axis=None):
         raise Unsupported(f"{answers.name} is not answered by a law")
     keys = answers.free(rows)
-    problems = [key for key in keys if not key.startswith(("estimator", "sampler"))]
+    problems = [key for key in keys if key not in methods_among(keys, rows, "value")]
     every = answers.groups(rows, problems)
     laws = canvas.spread(every, MAX_LAWS)
     simulated = pd.concat(laws).dropna(subset="n")

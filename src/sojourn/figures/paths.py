@@ -39,7 +39,9 @@ def _sampled(process: Model, until: float | None, paths: int, seed: int) -> pd.D
                 raise
             break
         moved.append(len(_moves(frame)))
-        ended = not until and (moved[-1] == moved[-7] > 0 or power > 40)
+        # Among a few states, many moves are only a smear.
+        busy = moved[-1] > paths * 10 and frame.iloc[:, 2:].nunique().min() <= 4
+        ended = not until and (busy or moved[-1] == moved[-7] > 0 or power > 40)
         if end == until or ended or len(frame) > paths * (MAX_MOVES if until else USUAL_MOVES):
             break
     return frame
@@ -71,6 +73,8 @@ def _draw(ax: Axes, frame: pd.DataFrame, name: str, clock: str) -> None:
     elif y.min() >= 0 and y.max() > max(300, 8 * halfway):  # It grows exponentially.
         ax.set_yscale("symlog", linthresh=1, linscale=0.5)
         ax.set_ylim(bottom=-0.2)
+        decades = math.ceil(math.log10(y.max()))
+        ax.set_yticks([0, *10.0 ** np.arange(1, decades, math.ceil(decades / 6))])
     else:
         canvas.whole(ax.yaxis, y)
 

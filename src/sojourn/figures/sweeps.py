@@ -10,7 +10,7 @@ from matplotlib.colors import LogNorm, Normalize
 from sojourn.arrays import Array
 from sojourn.errors import InputError, Unsupported, suggest
 from sojourn.figures import canvas
-from sojourn.figures.answers import Answers, Run, answers_to, shown
+from sojourn.figures.answers import Answers, Run, answers_to, methods_among, shown
 from sojourn.figures.canvas import (
     ALARM,
     COLOURS,
@@ -31,10 +31,11 @@ _DOUBT: Style = _FAIL | {"color": canvas.GREY, "marker": "o", "fillstyle": "none
 
 def _scalars(answers: Answers) -> pd.DataFrame:
     rows = answers.rows
-    rows = rows[rows["value"].isna() & np.isfinite(rows[["estimate", "truth"]]).any(axis=1)]
-    if rows.empty:
+    rows = rows[rows["value"].isna()]
+    if not np.isfinite(rows[["estimate", "truth"]]).any(axis=None):
         raise Unsupported(f"{answers.name} has no finite answers of one number each")
     numbers = ["estimate", "truth", "low", "high"]
+    rows = rows.assign(infinite=np.isinf(rows["truth"].fillna(rows["estimate"])))
     return rows.assign(**rows[numbers].where(np.isfinite(rows[numbers])))
 
 
@@ -45,7 +46,10 @@ def axes_of(answers: Answers) -> list[str]:
     choices = [key for key in answers.free(rows.dropna(subset="n")) if not answers.is_numeric(key)]
     swept = [key for key in numbers if key in free or rows[key].nunique() > 2]
     choices = choices or [key for key in answers.varied if key != "estimator"]
-    return sorted(swept, key=lambda key: -rows[key].nunique()) or choices[:1]
+    # A number that only some of the choices have would leave the others out of every figure.
+    simulated = rows.dropna(subset="n")
+    partial = all(simulated[key].isna().any() for key in swept)
+    return sorted(swept, key=lambda key: -rows[key].nunique()) + choices[: int(partial)]
 
 
 def _column(answers: Answers, given: str | None, place: int = 0) -> str:
@@ -57,15 +61,6 @@ def _column(answers: Answers, given: str | None, place: int = 0) -> str:
     if given not in (*names, *answers.varied):
         raise InputError(f"{given} was not swept; {suggest(given, names)}")
     return names.get(given, given)
-
-
-def _is_method(rows: pd.DataFrame, key: str, others: Sequence[str]) -> bool:
-    """Whether a key says how an answer was got, and leaves the truth as it is."""
-    if not key.startswith("sampler"):
-        return key.startswith("estimator")
-    rest = [each for each in others if not each.startswith(("sampler", "estimator"))]
-    truths = rows["truth"].groupby([rows[each] for each in rest] or (lambda _: 0), dropna=False)
-    return not (truths.max() - truths.min() > 1e-9 * truths.max().abs()).any()
 
 
 def _chosen(groups: list[pd.DataFrame], count: int) -> list[pd.DataFrame]:
@@ -95,6 +90,22 @@ def _estimates(axes: Sequence[Axes], rows: pd.DataFrame, x: Array, style: Style)
             ax.plot(x[marked], values[marked], **mark | small, rasterized=raster, zorder=4)
 
 
+def _exceptions(ax: Axes, rows: pd.DataFrame, line: Style) -> dict[str, Style]:
+    """What is infinite, along the top; and a formula that disagrees with the exact values."""
+    key, rows = dict[str, Style](), rows.drop_duplicates("x").sort_values("x")
+    if len(x := rows["x"][rows["infinite"]]):
+        mark: Style = {"marker": "^", "ls": "", "fillstyle": "none", "markersize": 5}
+        top = {"transform": ax.get_xaxis_transform(), "clip_on": False, "color": line["color"]}
+        ax.plot(x, np.ones(len(x)), **mark, **top, rasterized=len(x) > MANY)
+        ax.update_datalim(np.column_stack([x, x]), updatey=False)
+        key["infinite"] = mark | {"color": INK}
+    wrong = (rows["expect"] - rows["exact"]).abs() > 1e-9 * rows["exact"].abs()
+    if (wrong & (rows["verdict"] == "fail")).any():
+        key["expect"] = line | {"color": ALARM, "linestyle": line.get("linestyle", "--")}
+        ax.plot(rows["x"], rows["expect"], **key["expect"])
+    return key
+
+
 def _flags(rows: pd.DataFrame) -> dict[str, Style]:
     words = set(rows["verdict"])
     return {word: m for word, m in (("fail", _FAIL), ("inconclusive", _DOUBT)) if word in words}
@@ -109,8 +120,8 @@ def _truth_name(rows: pd.DataFrame) -> str:
 
 
 def _left_out(answers: Answers) -> str:
-    count = (~np.isfinite(answers.rows["estimate"])).sum()
-    return f"Infinite or missing, and not drawn: {count:,} of the answers." if count else ""
+    count = answers.rows["estimate"].isna().sum()
+    return f"There is no estimate for {count:,} of the answers." if count else ""
 
 
 @styled
@@ -119,13 +130,13 @@ def sweep(run: Run, name: str | None = None, x: str | None = None) -> Figure:
     answers = answers_to(run, name)
     rows, x = _scalars(answers), _column(answers, x)
     rows, numeric = rows[rows[x].notna()], answers.is_numeric(x)
-    if rows.empty:
+    if rows[["estimate", "truth"]].isna().all(axis=None):
         raise Unsupported(f"{answers.name} has no finite answers where {x} was set")
     codes, categories = pd.factorize(rows[x])
     rows = rows.assign(x=rows[x] if numeric else codes, z=_scores(rows))
     simulated = rows[rows["n"].notna()]
     keys = answers.free(rows, [x])
-    methods = [key for key in keys if _is_method(rows, key, [x, *keys])]
+    methods = methods_among(keys, rows, x)
     problems = [key for key in keys if key not in methods]
     methods = [key for key in methods if simulated[key].nunique() > 1]
     curves = _chosen(all_curves := answers.groups(rows, problems), MAX_CURVES)
@@ -135,7 +146,7 @@ def sweep(run: Run, name: str | None = None, x: str | None = None) -> Figure:
     figure, axes = canvas.grid(
         1 + scored, 1, 2.7 + 0.8 * scored, sharex=True, height_ratios=[3, 1][: 1 + scored]
     )
-    axes, key = axes[:, 0], dict[str, Style]()
+    axes, key, series = axes[:, 0], dict[str, Style](), dict[str, Style]()
     joined = numeric and _is_smooth(answers, curves[0], x, keys)
     for k, curve in enumerate(curves):
         known = curve.assign(y=curve["truth"].fillna(curve["estimate"].where(curve["n"].isna())))
@@ -148,7 +159,8 @@ def sweep(run: Run, name: str | None = None, x: str | None = None) -> Figure:
         axes[0].plot(known["x"], known["y"], **line, zorder=5 if len(known) > MANY else 2)
         if known["y"].notna().any():
             key[_truth_name(rows)] = line | {"color": INK}
-        key[answers.setting(curve.iloc[0], problems)] = {"color": COLOURS[k], "linewidth": 3}
+        key |= _exceptions(axes[0], curve, line)
+        series[answers.setting(curve.iloc[0], problems)] = {"color": COLOURS[k], "linewidth": 3}
         for part in answers.groups(curve[curve["n"].notna()].sort_values("x"), methods):
             if (way := answers.setting(part.iloc[0], methods)) in ways:
                 j = ways.index(way)
@@ -174,7 +186,7 @@ def sweep(run: Run, name: str | None = None, x: str | None = None) -> Figure:
     else:
         canvas.whole(axes[-1].xaxis, rows["x"])
     figure.align_ylabels()
-    figure.key(key | _flags(drawn))
+    figure.key(series | key | _flags(drawn))
     return figure.say(
         f"{answers.asked} against {answers.short(x)}.",
         "Estimates pool all seeds, and have 95% intervals." * (not simulated.empty),
@@ -182,6 +194,8 @@ def sweep(run: Run, name: str | None = None, x: str | None = None) -> Figure:
         "Below, each error over its standard error; 95% should fall in the band." * scored,
         canvas.some_of(len(curves), len(all_curves), "curves"),
         canvas.some_of(len(ways), len(all_ways), "methods"),
+        f"Settings without {answers.short(x)} are left out."
+        * bool(answers.rows.dropna(subset="n")[x].isna().any()),
         _left_out(answers),
     )
 
@@ -243,16 +257,21 @@ def heat_map(
         failed = rows[rows["verdict"] == "fail"]
         mark = _FAIL | {"markersize": min(150 / max(len(xs), len(ys)) + 1, 6), "mew": 0.6}
         ax.plot(failed[x], failed[y], **mark, rasterized=len(failed) > MANY)
-        ax.set(title=text(title, 80, 36), xlabel=text(answers.short(x)))
-        for axis, values, log in zip("xy", (xs, ys), logs, strict=True):
-            canvas.logarithmic(ax, axis) if log else canvas.whole(
-                getattr(ax, f"{axis}axis"), values
-            )
+        ax.set(title=text(title, 80, 36), xlabel=text(answers.short(x)), facecolor="#999999")
+        for axis, values, log in zip((ax.xaxis, ax.yaxis), (xs, ys), logs, strict=True):
+            canvas.logarithmic(ax, *[axis.axis_name] * log)
+            if len(values) <= 7:
+                axis.set_ticks(values, [f"{value:.3g}" for value in values])
+            elif not log:
+                canvas.whole(axis, values)
     axes[0, 0].set_ylabel(text(answers.short(y)))
     figure.key(_flags(failed))
-    where = f", at {answers.setting(rows.iloc[0], others)}" if len(slices) > 1 else ""
+    if where := answers.setting(rows.iloc[0], others):
+        figure.suptitle(text(where, 100), size="medium")
     return figure.say(
-        f"{answers.asked} over {answers.short(x)} and {answers.short(y)}{where}.",
+        f"{answers.asked} over {answers.short(x)} and {answers.short(y)}.",
         "On the right, each error over its standard error, which should look like noise." * scored,
+        "Grey has no finite value."
+        * bool(rows[["estimate", "z"][: 1 + scored]].isna().any(axis=None)),
         _left_out(answers),
     )

@@ -12,7 +12,11 @@ def may_use(path: Path, name: str) -> bool:
     if (suffix := path.suffix.lower()) in (".npy", ".npz", ".mtx"):
         return False
     try:
-        text = str(read_rows(path)) if suffix in WORKBOOKS else read_text(path)
+        text = (
+            " ".join(c for row in read_rows(path) for c in row.cells)
+            if suffix in WORKBOOKS
+            else read_text(path)
+        )
     except InputError:  # Its own reader will say what is wrong.
         return True
     return re.search(rf"(?<![A-Za-z_]){re.escape(name)}(?![A-Za-z0-9_])", text) is not None

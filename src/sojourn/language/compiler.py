@@ -33,9 +33,9 @@ _FORMS = {
     "*": "0.0 if {0} == 0.0 or {1} == 0.0 else {0} * {1}",
     "min": "np.minimum({}, {})",
     "max": "np.maximum({}, {})",
-    "gamma": "math.gamma({})",
+    "gamma": "math.gamma({0}) if {0} % 1.0 else np.rint(math.gamma({0}))",
     "lgamma": "math.lgamma({})",
-    "factorial": "math.gamma({} + 1.0)",
+    "factorial": "math.gamma({0} + 1.0) if {0} % 1.0 else np.rint(math.gamma({0} + 1.0))",
     "Phi": "math.erfc(-{} / math.sqrt(2.0)) / 2.0",
     "comb": f"math.exp({_LOG_CHOOSE}) if 0.0 <= {{1}} <= {{0}} else 0.0",
     "poisson_pmf": "math.exp(({0} * np.log({1}) if {0} else 0.0) - {1} - math.lgamma({0} + 1.0))",
@@ -102,12 +102,26 @@ class _Writer:
             args = [self.loop(expr.op, terms) for terms in groups.values()]
         else:
             args = [self.value(arg, number, indent) for arg in expr.args]
+        if expr.op == "comb":
+            return self.comb(args[0], args[1], indent)
         if expr.op not in _CHAINED:
             return self.let(_FORMS[expr.op].format(*args), indent)
         total, *others = args * (2 if len(args) == 1 and expr.op in ("and", "or") else 1)
         for other in others:
             total = self.let(_FORMS[expr.op].format(total, other), indent)
         return total
+
+    def comb(self, n: str, k: str, indent: str) -> str:
+        """A count that a float can hold is found exactly, since it may be compared or rounded."""
+        value = self.let(_FORMS["comb"].format(n, k), indent)
+        self.lines += [
+            f"{indent}if 0.0 < {value} < 1e16 and {n} % 1.0 == 0.0 and {k} % 1.0 == 0.0:",
+            f"{indent}    ways = 1",
+            f"{indent}    for chosen in range(int(min({k}, {n} - {k}))):",
+            f"{indent}        ways = ways * (int({n}) - chosen) // (chosen + 1)",
+            f"{indent}    {value} = float(ways)",
+        ]
+        return value
 
     def loop(self, op: str, terms: list[Expr]) -> str:
         table = np.array([[n.value for n in walk(term) if isinstance(n, Number)] for term in terms])

@@ -14,7 +14,7 @@ import numpy as np
 from scipy import special
 
 from sojourn.arrays import Array
-from sojourn.errors import Unsupported
+from sojourn.errors import Negligible, Unsupported
 from sojourn.language.algebra import comparisons
 from sojourn.language.intervals import Interval, enclose
 from sojourn.language.operators import evaluate, multiply
@@ -179,12 +179,12 @@ class Quadrature(Law):
         return sums, cells
 
     @np.errstate(all="ignore")
-    def integral(self, f: Expr) -> tuple[Bounded, Array]:
-        """Unnormalised; and the ends and the value of each cell of the first axis."""
+    def integral(self, f: Expr, whole: float = 0.0) -> tuple[Bounded, Array]:
+        """Unnormalised, as the `whole` mass is; and the first axis's cells, with their values."""
         sums, cells = self._along(f, [])
         value, size, error = sums[:, 0].tolist()
         if not size or error > 1e-4 * size:
-            raise Unsupported(
+            raise (Negligible if size + error < 1e-15 * whole else Unsupported)(
                 "quadrature cannot resolve it: it is too rough, next to nowhere, "
                 "or piled up at a bound, where its integral may be infinite"
             )
@@ -195,7 +195,13 @@ class Quadrature(Law):
         return self.integral(ONE)
 
     def mean(self, f: Expr) -> Bounded:
-        mass, part = self.mass[0], self.integral(f)[0]
+        inside = (
+            Interval(*np.nextafter([a.lower, a.upper], [a.upper, a.lower])) for a in self.axes
+        )
+        if enclose(f, dict(zip(self.variables, inside, strict=True))) == (0, 0):
+            return Bounded(0.0)
+        mass = self.mass[0]
+        part = self.integral(f, mass.value)[0]
         value = part.value / mass.value
         return Bounded(value, (part.error + abs(value) * mass.error) / mass.value, self.method)
 

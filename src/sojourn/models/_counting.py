@@ -23,6 +23,7 @@ from sojourn.language.tree import (
     Name,
     NextJump,
     Number,
+    T,
     X,
     find,
     unknowns,
@@ -94,7 +95,7 @@ class CountingProcess(Model):
 
     def advance(self, state: State, streams: Streams, steps: int, watched: Watched) -> Tile:
         tile = self.arrive(state, streams, steps, watched)
-        if watched.names in ([], [X]):
+        if {*watched.names} <= {X, T}:
             return tile
         types, zeros = self.types, np.zeros(len(streams))
         cuts, own = (

@@ -50,6 +50,10 @@ class Offspring(ABC):
     @abstractmethod
     def f(self, s: float) -> float: ...
 
+    def decay(self, n: int) -> float:
+        """The rate at which the tail of generation n falls, if that is only exponential."""
+        return math.inf
+
     @abstractmethod
     def weights(self, limit: int) -> Array:
         """In proportion to the chances of 0, 1, 2, ... children; none, if they pass `limit`."""
@@ -192,6 +196,13 @@ class NegativeBinomial(Offspring):
 
     def f(self, s: float) -> float:
         return math.exp(-self.k * math.log1p(self.mean * (1 - s) / self.k))
+
+    def decay(self, n: int) -> float:
+        """The logarithm of the pole of f's n-th iterate, which is f's own taken back through f."""
+        rate = math.inf
+        for _ in range(n if self.mean else 0):
+            rate = math.log1p(-self.k / self.mean * math.expm1(-rate / self.k))
+        return rate
 
     def weights(self, limit: int) -> Array:
         a = self.mean / (self.mean + self.k)

@@ -38,7 +38,7 @@ def _crossing_share(s: Array, i: int, gap: float, miss: float, w: float) -> floa
     It ends `miss` away from the level. The odds of that share are inverse Gaussian, drawn as by
     Michael, Schucany and Haas (1976).
     """
-    z = draw_normal(s, i)
+    z, miss = draw_normal(s, i), max(miss, 1e-30 * gap)  # A pin may be at the level itself.
     half = min(z * z * w / (2.0 * gap * miss), 1e150)
     ratio = 1.0 / (1.0 + half + np.sqrt(half * (half + 2.0)))
     if draw_uniform(s, i) * (1.0 + ratio) > 1.0:

@@ -17,8 +17,11 @@ from sojourn.language.intervals import Interval
 from sojourn.language.scope import Signature
 from sojourn.language.tree import (
     ZERO,
+    At,
     Expr,
     Hit,
+    Name,
+    Number,
     Variable,
     X,
 )
@@ -135,6 +138,11 @@ class Branching(Model):
         return least_order(self._tails, variable)
 
     def remote(self, variable: Expr) -> list[Remote]:
+        match variable:
+            case At(Name(), Number(n)) if self.start and 0 < n <= 10_000:
+                rate = self.offspring.decay(int(n))
+                far = np.array([1e20, 2e20])
+                return [Remote(far, 1e20 * rate, light=True)] * (0 < rate < math.inf)
         return [Remote.never()] if self._moments[0] > 1 and self.start and endings(variable) else []
 
     def _cut(self, top: int) -> Law:

@@ -186,7 +186,15 @@ class Brownian(Model):
         if not isinstance(time, Hit):
             return {self.start} if time == ZERO else {-1e300, 1e300}
         starts = filter(math.isfinite, self._ends(time.since))
-        return {end for start in starts for end in barriers(time, start)}
+        ends = {end for start in starts for end in barriers(time, start)}
+        return {min(max(end, -1e300), 1e300) for end in ends} if self._is_forced(time) else ends
+
+    def _is_forced(self, hit: Hit) -> bool:
+        """Whether the pins take every path to the target, or across it."""
+        since = hit.since.value if isinstance(hit.since, Number) else math.inf
+        pins = [x for t, x in [(0.0, self.start), *sorted(self.through.items())] if t >= since]
+        low, high = barriers(hit, pins[0]) if pins else (0.0, 0.0)
+        return not all(low < x < high for x in pins)
 
     def order(self, variable: Expr) -> float:
         """With no drift, a wait with an open side strays a distance h with chance 1/h, for h^2."""
@@ -207,7 +215,12 @@ class Brownian(Model):
         drift = abs(self.drift) / self.sigma
         match variable:
             case At(Name(), Number(time)) if time and time not in self.through:
-                return [Remote.near_zero(1)]
+                before = max((t for t in self.through if t < time), default=0.0)
+                after = min((t for t in self.through if t > time), default=math.inf)
+                sd = self.sigma / math.sqrt(1 / (time - before) + 1 / (after - time))
+                return [Remote.near_zero(1), Remote.normal(sd), Remote.normal(-sd)]
+            case Extreme(op, Name(), _, Number(time)) if 0 < time < math.inf and not self.through:
+                return [Remote.normal(self.sigma * math.sqrt(time) * (1 if op == "max" else -1))]
             case Extreme(op, Name(), _, until) if until == INF and self.drift:
                 against = (op == "max") == (self.drift < 0)
                 return [Remote.exponential(-2 * self.drift / self.sigma**2)] * against

@@ -93,7 +93,8 @@ class Recurrence(NamedTuple):
 
     `anchors` has a value of X from each, `absorbing` marks those of a single state, and `locate`
     gives the class that each value of X is in, or -1. Cycles begin from the state of a class that
-    is visited most, unless the anchors are `fixed`.
+    is visited most, unless the anchors are `fixed`: then X may not be the whole state, so paths
+    cannot be placed there, and must come from the start.
     """
 
     anchors: Array
@@ -104,14 +105,24 @@ class Recurrence(NamedTuple):
     @classmethod
     def at(cls, x: float) -> "Recurrence":
         """For a process that keeps coming back to X = x, in finite mean time, and starts afresh."""
-        return cls(np.array([float(x)]), np.array([False]), lambda y: np.zeros(len(y), int))
+        anchors = np.array([float(x)])
+        return cls(anchors, np.array([False]), lambda y: np.zeros(len(y), int), fixed=True)
 
 
 class Remote(NamedTuple):
-    """Two `values` far out in a tail. The second is e^`rarer` times less likely to be passed."""
+    """Two `values` far out in a tail. The second is e^`rarer` times less likely to be passed.
+
+    A `light` tail leaves every power finite, and can be outweighed only by an exponential.
+    """
 
     values: Array
     rarer: float
+    light: bool = False
+
+    @classmethod
+    def normal(cls, sd: float) -> "Remote":
+        """On the side of 0 that has the sign of `sd`, and so far out that the mean is no matter."""
+        return cls(np.array([1e20, 2e20]) * sd, 1.5e40, light=True)
 
     @classmethod
     def exponential(cls, rate: float) -> "Remote":

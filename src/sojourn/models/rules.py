@@ -203,4 +203,4 @@ class Rules(Solvable):
                 "its states are too many to list, and it is not seen to return to its start, so it "
                 "may have no long-run law; ask about a time t, or a hitting time"
             )
-        return Recurrence.at(0)._replace(fixed=True)
+        return Recurrence.at(0)

@@ -64,6 +64,8 @@ def of_model(answers: Answers, archive: Archive) -> Iterator[Wish]:
     """For the first, the middle and the last of the ways in which one model was set."""
     rows, name = answers.rows, answers.rows["model"].iloc[0]
     runs_chains = (rows["estimator"] == "mcmc").any() or rows["rhat"].notna().any()
+    if (rows := rows[rows["verdict"] != "error"]).empty:
+        return
     rows = rows.dropna(subset="sampler") if rows["sampler"].notna().any() else rows
     idle = _idle_params(json.loads(_config(archive, rows.iloc[0])))
     keys = [key for key in answers.keys if key not in idle and not key.startswith("estimator")]

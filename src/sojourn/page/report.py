@@ -52,6 +52,9 @@ def write_report(archive: Archive, out: str | Path | None) -> tuple[Path, list[s
         for each in press.prints.values()
         for format, content in each.files.items()
     }
+    for path in sorted(files.keys() - stale):
+        if path.exists() and not (path.is_file() and path.read_bytes() == files[path]):
+            raise InputError(f"{path}: no earlier report made it; move it, or give another --out")
     page.parent.mkdir(parents=True, exist_ok=True)
     for path, content in (files | {page: html.encode()}).items():
         write_bytes(path, content)

@@ -132,7 +132,12 @@ class Mean(Evidence):
             return replace(counts, note="some draws are infinite, so it has no finite value")
         if self.censored:
             bounded = self.form == "mean" and not self.infinite and self.n > 1
-            return replace(counts, low=self.interval(CONFIDENCE)[0] if bounded else None)
+            low = self.interval(CONFIDENCE)[0] if bounded else math.nan
+            # A bound below 0 says nothing of draws that are all above it.
+            return replace(
+                counts,
+                low=None if not bounded or (low < 0 < self.mean and not self.signed) else low,
+            )
         root = math.sqrt if self.form == "root" else float
         if self.flaw:
             return replace(counts, estimate=root(self.mean) if self.n and self.order > 1 else None)

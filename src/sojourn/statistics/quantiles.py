@@ -20,6 +20,8 @@ from sojourn.statistics.evidence import (
     undecided,
 )
 from sojourn.statistics.histograms import Window
+from sojourn.statistics.means import student
+from sojourn.statistics.series import Series
 
 # Ranks kept, in standard deviations from the quantile's own; a test goes out no further.
 _RUNGS = np.concatenate([np.arange(-8, -3, 0.25), np.arange(-30, 30) / 10, np.arange(3, 8.1, 0.25)])
@@ -100,14 +102,16 @@ class Quantile(Evidence):
         points, below = [points[i] for i in keep], [below[i] for i in keep]
         return type(self)(self.q, points, below, self.n + other.n, self.censored + other.censored)
 
-    def interval(self, level: float) -> tuple[float, float]:
+    def interval(
+        self, level: float, excludes: Callable[[Evidence, float, float], bool]
+    ) -> tuple[float, float]:
         """From just past the last point that is surely too low to the first surely high enough."""
         # A ladder of estimates, unlike one of counts, starts at the least value there is.
         low, high = -math.inf if self._counted else self.points[0], math.inf
         for x, evidence in zip(self.points, self.below, strict=True):
             share = _share(evidence)
             plain = share in (0, 1) and not isinstance(evidence, Count)
-            if plain or evidence.test(Truth(self.q), level).rejected:
+            if plain or excludes(evidence, self.q, level):
                 if share >= self.q:
                     high = min(high, x)
                 else:
@@ -118,7 +122,7 @@ class Quantile(Evidence):
         if not self.points:
             return Summary(n=0, censored=0, note=NO_DRAWS)
         first = next((i for i, each in enumerate(self.below) if _share(each) >= self.q), -1)
-        low, high = self.interval(CONFIDENCE)
+        low, high = self.interval(CONFIDENCE, _by_score)
         summary = self.below[first].summary()
         summary = replace(summary, low=low, high=high, n=self.n, censored=self.censored, note="")
         if self.censored and self.below[max(first - 1, 0)].summary().censored:
@@ -135,12 +139,26 @@ class Quantile(Evidence):
         check = nearest.test(Truth(self.q), level)
         if check.invalid and 0 < _share(nearest) < 1:
             return Test(invalid=check.invalid)
-        low, high = self.interval(level)
+        low, high = self.interval(level, _by_test)
         rejected = not low <= truth.nearest(low) <= high
         # Near 0 the scale is the sd of a normal law with the same density at its median.
         spread = (self.summary().stderr or 0.0) * math.sqrt(self.n) / 1.25 if low < 0 < high else 0
         half_width = 0.0 if low == high else (high - low) / 2
         return Test(rejected, half_width, max(abs(truth.value), spread), doubt=check.doubt)
+
+
+def _by_test(evidence: Evidence, q: float, level: float) -> bool:
+    return evidence.test(Truth(q), level).rejected
+
+
+def _by_score(evidence: Evidence, q: float, level: float) -> bool:
+    """A chain's test is built for tiny levels, and is void on short chains, so its interval would
+    run far into the tails. Instead take the error that the share would have if it were q."""
+    if not isinstance(evidence, Series) or not evidence.ess or evidence.flaw:
+        return _by_test(evidence, q, level)
+    share = _share(evidence)
+    error = evidence.mcse * math.sqrt(q * (1 - q) / abs(share * (1 - share)))
+    return abs(share - q) > student(level, max(evidence.ess / 5, 1.0)) * error
 
 
 def _share(evidence: Evidence) -> float:
