@@ -66,10 +66,17 @@ def sweep(kind, scale):
     return Race(title, "cell", 0, ours, {"Hydra multirun": (lambda: stock, 40)})
 
 
-@entered("workers_many", "Many small cells", lambda scale: cells("chain", 12_000 * scale))
+@entered(
+    "workers_tiny", "12,000 cells of 1,000 paths", lambda scale: cells("chain", 12_000 * scale)
+)
+@entered(
+    "workers_many",
+    "1,000 cells of 100,000 paths",
+    lambda scale: ["model=gamblers_ruin", f"params.p=linspace(0.45,0.55,{1000 * scale})"],
+)
 @entered(
     "workers_one",
-    "One large cell",
+    "One cell of 1e8 paths",
     lambda scale: ["model=gamblers_ruin", f"estimator.paths={10**8 * scale}"],
 )
 def workers(title, words, scale):

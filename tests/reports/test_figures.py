@@ -5,6 +5,7 @@ import functools
 import matplotlib.figure
 import numpy as np
 import pytest
+from matplotlib.colors import to_hex
 from scipy import stats
 
 import sojourn as sj
@@ -165,6 +166,14 @@ def test_paths_find_their_own_time_scale(rate):
 def test_paths_are_those_of_sample():
     drawn = figures.paths(sj.Brownian(), 2, seed=3).axes[0].lines[4].get_ydata()
     assert [*drawn] == [*sj.sample(sj.Brownian(), 2, 5, seed=3, step=0.004).query("path == 4").X]
+
+
+def test_named_states_are_drawn_as_ribbons():
+    chain = sj.FiniteChain(matrix=[[0, 1], [1, 0]], states=["on", "off"], start="off")
+    figure = figures.paths(chain, 3)
+    colours = [to_hex(each) for each in figure.axes[0].collections[0].get_facecolors()]
+    on, off = (to_hex(line.get_color()) for line in figure.legends[0].legend_handles)
+    assert legend(figure) == ["on", "off"] and colours == [off, on, off]
 
 
 def test_paths_stop_before_a_population_overflows():

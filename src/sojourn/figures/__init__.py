@@ -9,11 +9,12 @@ from sojourn.figures.canvas import Figure
 from sojourn.figures.convergence import convergence, ess, total_variation
 from sojourn.figures.diagram import states
 from sojourn.figures.draws import autocorrelation, ranks, running_averages, traces
+from sojourn.figures.heat import heat_map
 from sojourn.figures.laws import law
 from sojourn.figures.offspring import generating_function
 from sojourn.figures.paths import paths
 from sojourn.figures.patterns import points, spins
-from sojourn.figures.sweeps import heat_map, sweep
+from sojourn.figures.sweeps import sweep
 
 __all__ = [
     "Figure",

@@ -54,6 +54,17 @@ def _observables(frame: pd.DataFrame) -> list[str]:
     return sorted(frame.columns[2:], key=lambda name: name.startswith("X["))
 
 
+def _ribbons(ax: Axes, frame: pd.DataFrame, key: dict[str, Style]) -> None:
+    """Lines among a few named states would hide one another, so each path is a row of colours."""
+    for state in frame["X"].cat.categories:
+        key.setdefault(state, {"color": COLOURS[len(key) % len(COLOURS)], "linewidth": 6})
+    for k, path in frame.groupby("path"):
+        stays = [*zip(path["t"].iloc[:-1], np.diff(path["t"]), strict=True)]
+        colours = [key[state]["color"] for state in path["X"].iloc[:-1]]
+        ax.broken_barh(stays, (k + 0.6, 0.8), facecolors=colours, antialiased=False)
+    canvas.whole(ax.yaxis, [])
+
+
 def _draw(ax: Axes, frame: pd.DataFrame, name: str, clock: str) -> None:
     column, paths = frame[name], frame["path"].nunique()
     named = isinstance(column.dtype, pd.CategoricalDtype)
@@ -98,10 +109,15 @@ def paths(
     if not rows:
         raise Unsupported("this model has no observable to draw")
     figure, axes = canvas.grid(rows, len(found), 1.2 + 1.2 * rows, sharex="col")
+    key: dict[str, Style] = {}
     for column, frame, names, title in zip(axes.T, frames, every, found, strict=True):
         clock, end = found[title].signature.clock, frame["t"].max()
         for ax, name, first in zip(column, names, every[0], strict=False):
-            _draw(ax, frame, name, clock)
+            if name == "X" and 0 < len(found[title].signature.labels or ()) <= len(COLOURS):
+                _ribbons(ax, frame, key)
+                name = first = "path"
+            else:
+                _draw(ax, frame, name, clock)
             if ax in axes[:, 0] or name != first:
                 ax.set_ylabel(text(name, 40, 20))
         if not until and (last := _moves(frame)["t"].max()) < end / 1.2:
@@ -111,9 +127,10 @@ def paths(
         if clock == "discrete":
             canvas.whole(column[-1].xaxis, [])
     figure.align_ylabels()
+    figure.key(key)
     return figure.say(
         f"{paths} sample path{'s' * (paths > 1)}, drawn for this figure.",
         "Where the states are few, the paths are set slightly apart."
-        * (paths > 1 and clock != "diffusion"),
+        * (paths > 1 and clock != "diffusion" and not key),
         canvas.some_of(rows, max(len(frame.columns) - 2 for frame in frames), "observables"),
     )

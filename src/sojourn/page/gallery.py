@@ -14,7 +14,7 @@ from sojourn.experiments.archive import Archive
 from sojourn.experiments.cells import Cell
 from sojourn.figures.answers import Answers
 from sojourn.figures.canvas import spread
-from sojourn.figures.sweeps import axes_of
+from sojourn.figures.scalars import axes_of
 from sojourn.language.parser import mentions
 from sojourn.models.model import Model, Watched
 

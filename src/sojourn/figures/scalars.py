@@ -1,0 +1,67 @@
+"""Answers of one number each, and the swept keys to draw them against."""
+
+import numpy as np
+import pandas as pd
+
+from sojourn.errors import InputError, Unsupported, suggest
+from sojourn.figures import canvas
+from sojourn.figures.answers import Answers
+from sojourn.figures.canvas import (
+    ALARM,
+    Style,
+)
+
+FAIL: Style = {"color": ALARM, "marker": "x", "markersize": 7, "linestyle": ""}
+DOUBT: Style = FAIL | {"color": canvas.GREY, "marker": "o", "fillstyle": "none"}
+
+
+def scalars(answers: Answers) -> pd.DataFrame:
+    rows = answers.rows
+    rows = rows[rows["value"].isna()]
+    if not np.isfinite(rows[["estimate", "truth"]]).any(axis=None):
+        raise Unsupported(f"{answers.name} has no finite answers of one number each")
+    numbers = ["estimate", "truth", "low", "high"]
+    rows = rows.assign(infinite=np.isinf(rows["truth"].fillna(rows["estimate"])))
+    return rows.assign(**rows[numbers].where(np.isfinite(rows[numbers])))
+
+
+def axes_of(answers: Answers) -> list[str]:
+    """What to draw against, best first: the swept numbers, or if there are none a choice."""
+    rows = answers.rows
+    free, numbers = answers.free(rows), filter(answers.is_numeric, answers.varied)
+    choices = [key for key in answers.free(rows.dropna(subset="n")) if not answers.is_numeric(key)]
+    swept = [key for key in numbers if key in free or rows[key].nunique() > 2]
+    choices = choices or [key for key in answers.varied if key != "estimator"]
+    # A number that only some of the choices have would leave the others out of every figure.
+    simulated = rows.dropna(subset="n")
+    partial = all(simulated[key].isna().any() for key in swept)
+    return sorted(swept, key=lambda key: -rows[key].nunique()) + choices[: int(partial)]
+
+
+def axis_key(answers: Answers, given: str | None, place: int = 0) -> str:
+    if given is None:
+        if len(best := axes_of(answers)) <= place:
+            raise Unsupported(f"{answers.name} was swept over too few settings for this figure")
+        return best[place]
+    names = {answers.short(key): key for key in answers.varied}
+    if given not in (*names, *answers.varied):
+        raise InputError(f"{given} was not swept; {suggest(given, names)}")
+    return names.get(given, given)
+
+
+def flags(rows: pd.DataFrame) -> dict[str, Style]:
+    words = set(rows["verdict"])
+    return {word: m for word, m in (("fail", FAIL), ("inconclusive", DOUBT)) if word in words}
+
+
+def scores(rows: pd.DataFrame) -> pd.Series:
+    return (rows["estimate"] - rows["truth"]) / rows["stderr"].where(rows["stderr"] > 0)
+
+
+def reach_of(z: pd.Series) -> float:
+    return float(np.fmax(z.abs().max(), 3.0))
+
+
+def left_out(answers: Answers) -> str:
+    count = answers.rows["estimate"].isna().sum()
+    return f"There is no estimate for {count:,} of the answers." if count else ""
