@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from sojourn.errors import InputError, Unsupported
+from sojourn.errors import Unsupported
 from sojourn.models.model import Model
 from sojourn.reports.structure import as_html, summary
 from sojourn.samplers.sampled import as_process
@@ -79,6 +79,4 @@ def _plain(value: Any) -> Any:
 
 def describe(model: Model, sampler: Sampler | None = None) -> Description:
     """The structure of `model`; or, for a target, of the chain that `sampler` makes on it."""
-    if not isinstance(model, Model):
-        raise InputError(f"model={model!r}: give an instance, such as sj.Poisson(rate=2)")
     return Description(model, sampler)

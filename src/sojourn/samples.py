@@ -48,13 +48,12 @@ def sample(
     """
     import pandas as pd
 
-    if not isinstance(model, Model):
-        raise InputError(f"model={model!r}: give an instance, such as sj.Poisson(rate=2)")
+    process = as_process(model, sampler)
     with blame("paths", paths):
         if not 1 <= (paths := to_int(paths)) <= MAX_ROWS:
             raise InputError(f"give a number from 1 to {MAX_ROWS:,}")
     with blame("seed", seed):
-        key = stream_key(to_int(seed), (process := as_process(model, sampler)).identity(), "sample")
+        key = stream_key(to_int(seed), process.identity(), "sample")
     for notice in model.notices:
         warnings.warn(notice, stacklevel=2)
     blocks = (

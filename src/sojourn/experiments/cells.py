@@ -16,7 +16,7 @@ from typing import Any
 from sojourn.errors import InputError, blame, suggest
 from sojourn.estimators.estimator import Estimator
 from sojourn.estimators.study import Study
-from sojourn.experiments.groups import class_of
+from sojourn.experiments.groups import class_of, files_in
 from sojourn.files.names import may_use
 from sojourn.language.binding import Binder, is_state, number
 from sojourn.language.params import resolve
@@ -24,7 +24,6 @@ from sojourn.language.parser import mentions, parse
 from sojourn.language.questions import Question
 from sojourn.language.scope import Params, is_plain_number
 from sojourn.language.tree import Number
-from sojourn.models.model import Model
 from sojourn.models.target import Target
 from sojourn.plugins import fingerprint, is_built_in
 from sojourn.samplers.sampler import Sampler
@@ -111,14 +110,14 @@ class CellBuilder:
         return found
 
     def settings(self, group: str, block: dict[str, Any], params: Params) -> Any:
-        kind = class_of(group, block)
-        keys = kind.files if issubclass(kind, Model) else ()
-        files = {key: self.locate(block[key]) for key in keys if isinstance(block.get(key), str)}
+        files = {key: self.locate(name) for key, name in files_in(group, block).items()}
 
         def make() -> Settings:
             values = {key: x for key, x in block.items() if key != "kind" or group == "seeds"}
             with using(params):
-                return kind(**values | {key: str(path) for key, path in files.items()})
+                return class_of(group, block)(
+                    **values | {key: str(path) for key, path in files.items()}
+                )
 
         named = mentions(block)
         used = {

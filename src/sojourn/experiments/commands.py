@@ -30,7 +30,7 @@ def listed(paths: Paths) -> list[str | Path]:
     return [paths] if isinstance(paths, str | Path) else list(paths)
 
 
-def _warn(*notices: str) -> None:
+def warn(*notices: str) -> None:
     for notice in filter(None, notices):
         warnings.warn(notice, stacklevel=3)
 
@@ -77,7 +77,7 @@ def run(
     experiment, overrides = split_arguments(arguments)
     questions = [ask] if isinstance(ask, str) else list(ask)
     plan = make_plan(experiment, overrides, questions, listed(config_dir), listed(plugin))
-    _warn(*plan.notices)
+    warn(*plan.notices)
     command = ["sojourn.run", *(str(each) for each in arguments if not isinstance(each, Mapping))]
     command += [word for question in questions for word in ("--ask", question)]
     return _frame(execute(plan, Store(out) if out else None, command, fail_fast=fail_fast).table)
@@ -110,7 +110,7 @@ def load(folder: str | Path) -> "pd.DataFrame":
     """The results stored in `folder`. Of an unfinished run: those so far, with a warning."""
     store = Store(folder)
     judged, table = store.is_judged, store.table()
-    _warn(shortfall(store, table))
+    warn(shortfall(store, table))
     return _frame(table if judged else judge(table, Standard()).table)
 
 
@@ -136,7 +136,7 @@ def comparison(archive: Archive) -> tuple[Any, bool]:
 def compare(folder: str | Path, *, plugin: Paths = ()) -> "pd.DataFrame":
     """The settings of a stored run, ranked: a row for each problem, setting and run length."""
     archive = Archive(folder, listed(plugin))
-    _warn(archive.shortfall)
+    warn(archive.shortfall)
     return comparison(archive)[0].to_pandas()
 
 
@@ -150,7 +150,7 @@ def check(
     """Test the stored estimates against fresh analytic values: a row per cell and answer, pooled
     over seeds, whose `verdict` is `fail` if any seed or the pool fails."""
     archive = Archive(folder, listed(plugin))
-    _warn(archive.shortfall)
+    warn(archive.shortfall)
     return archive.judge(Standard(alpha, resolution)).pooled.to_pandas()
 
 
@@ -164,5 +164,5 @@ def reproduce(
     """Run a stored run again from its folder alone, or one `cell` or `seed` of it. The result is
     true if every number is the same, and otherwise lists the `differences`."""
     archive = Archive(folder, listed(plugin))
-    _warn(archive.shortfall)
+    warn(archive.shortfall)
     return reproduce_run(archive, overrides, cell, seed)

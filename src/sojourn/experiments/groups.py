@@ -46,6 +46,12 @@ BASES: dict[str, type[Settings]] = {
 def class_of(group: str, block: dict[str, Any]) -> type[Settings]:
     if group not in BASES:
         return Seeds
-    if block.get("kind") is None:
+    if "kind" not in block:
         raise InputError(f"{group}.kind is missing; {suggest('', BASES[group].kinds())}")
     return BASES[group].of_kind(block["kind"])
+
+
+def files_in(group: str, block: dict[str, Any]) -> dict[str, str]:
+    """The keys of a block that name files, and those names."""
+    keys = kind.files if issubclass(kind := class_of(group, block), Model) else ()
+    return {key: block[key] for key in keys if isinstance(block.get(key), str)}

@@ -7,12 +7,11 @@ from typing import Any
 from sojourn.errors import brief
 from sojourn.experiments.cells import Cell
 from sojourn.experiments.groups import class_of
+from sojourn.experiments.options import GROUPS
 from sojourn.experiments.plans import Entry, Plan
 from sojourn.files.grid import is_number
 from sojourn.language.binding import number
 from sojourn.language.scope import plain
-
-_GROUPS = "model", "estimator", "sampler"
 
 
 def column_value(cell: Cell, path: str, written: Any) -> Any:
@@ -47,7 +46,7 @@ def _hidden_keys(entries: list[Entry]) -> list[str]:
     for first, *others in (each for each in alike.values() if len(each) > 1):
         a = json.loads(first.config)
         for b in (json.loads(other.config) for other in others):
-            for group in (*_GROUPS, "data"):
+            for group in (*GROUPS[:3], "data"):
                 x, y = a.get(group, {}), b.get(group, {})
                 hidden |= {f"{group}.{k}": None for k in x | y if x.get(k) != y.get(k)}
     return [*hidden]
@@ -67,7 +66,7 @@ def complete_labels(plan: Plan) -> None:
             if group == "data" and key in block:
                 entry.labels[path] = brief(_text(block[key]), 200)
             elif (
-                group in _GROUPS
+                group in GROUPS[:3]
                 and block
                 and key in (fields := class_of(group, block).model_fields)
             ):

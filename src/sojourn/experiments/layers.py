@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from sojourn.errors import InputError, brief, suggest
-from sojourn.experiments.groups import BASES, class_of
+from sojourn.experiments.groups import BASES, class_of, files_in
 from sojourn.experiments.options import GROUPS, Options
 from sojourn.experiments.overrides import REMOVE
 from sojourn.experiments.references import dereference
@@ -54,12 +54,10 @@ class Layers:
 
     def files(self) -> dict[str, Path]:
         """Those that the model's keys name."""
-        kind = class_of("model", block := self.config["model"])
         return {
             key: (self.folders.get(f"model.{key}") or self.folders["model"])
-            / Path(block[key]).expanduser()
-            for key in (kind.files if issubclass(kind, Model) else ())
-            if isinstance(block.get(key), str)
+            / Path(name).expanduser()
+            for key, name in files_in("model", self.config["model"]).items()
         }
 
     def drop_sampler(self, reason: str) -> None:

@@ -59,6 +59,11 @@ def to_table(rows: Sequence[Row], columns: Iterable[str] = BODY) -> Table:
     return pa.table(arrays)
 
 
+def with_own_types(table: Table) -> Table:
+    """A table that went through pandas and back has the same values in other types."""
+    return table.cast(pa.schema({f.name: TYPES.get(f.name, f.type) for f in table.schema}))
+
+
 def label_columns(table: Table) -> list[str]:
     return [*_OPTIONS, *(key for key in table.column_names if "." in key)]
 

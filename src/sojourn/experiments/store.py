@@ -15,7 +15,14 @@ import pyarrow.parquet as pq
 from sojourn.errors import InputError, blame
 from sojourn.experiments.manifest import Manifest
 from sojourn.experiments.plans import Input, Plan
-from sojourn.experiments.results import TYPES, Table, concatenated, in_order, replicates
+from sojourn.experiments.results import (
+    TYPES,
+    Table,
+    concatenated,
+    in_order,
+    replicates,
+    with_own_types,
+)
 from sojourn.experiments.tasks import Checkpoint
 from sojourn.files.grid import read_bytes, read_text
 from sojourn.files.writing import DRAFTS, replacing, write_bytes
@@ -204,8 +211,6 @@ def _read(path: Path) -> Table:
             table = pq.ParquetFile(pa.BufferReader(read_bytes(path))).read()
             for key in sorted({*TYPES, "at"} - {*table.column_names}):
                 raise InputError(f"its column {key} is missing")
-            # A table that went through pandas and back has the same values in other types.
-            types = {field.name: TYPES.get(field.name, field.type) for field in table.schema}
-            return table.cast(pa.schema(types))
+            return with_own_types(table)
         except (pa.ArrowException, OSError):
             raise InputError("it is damaged; delete it, and run again to replace it") from None

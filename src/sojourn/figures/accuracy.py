@@ -9,6 +9,7 @@ from sojourn.errors import Unsupported
 from sojourn.figures import canvas
 from sojourn.figures.answers import Answers, Run, answers_to, whole_run
 from sojourn.figures.canvas import COLOURS, GREY, INK, PALE, Figure, Style, styled
+from sojourn.figures.scalars import scores
 
 MAX_SETTINGS, FEWEST_SCORES = 4, 100
 _SIZES = "estimator.paths", "estimator.draws"
@@ -41,7 +42,7 @@ def error(run: Run, name: str | None = None) -> Figure:
     answers = answers_to(run, name)
     rows = answers.having("curve").query("stderr > 0")
     keys = [key for key in answers.free(rows) if key not in _SIZES]
-    places = answers.places(rows, keys) if keys else [np.arange(len(rows))] * bool(len(rows))
+    places = answers.places(rows, keys)
     settings = [rows.take(each) for each in canvas.spread(places, MAX_SETTINGS)]
     curves = [(each.iloc[0], _errors(answers, each)) for each in settings]
     curves = [(row, curve) for row, curve in curves if _spans_enough(curve)]
@@ -78,8 +79,8 @@ def error(run: Run, name: str | None = None) -> Figure:
 @styled
 def agreement(run: Run) -> Figure:
     """All the errors of a run, each over its standard error, against the normal density."""
-    rows = whole_run(run).rows.query("value.isna() and stderr > 0")
-    z = ((rows["estimate"] - rows["truth"]) / rows["stderr"]).dropna().to_numpy()
+    rows = whole_run(run).rows.query("value.isna()")
+    z = scores(rows).dropna().to_numpy()
     if len(z) < FEWEST_SCORES:
         raise Unsupported(f"it takes {FEWEST_SCORES} simulated answers whose truth is known")
     figure, ((ax,),) = canvas.grid(1, 1, 2.0)

@@ -14,11 +14,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sojourn.errors import InputError, brief, suggest
+from sojourn.experiments.cells import AGREEMENT
 from sojourn.experiments.judging import Judgement, judge
-from sojourn.experiments.results import TYPES, Table, in_order, label_columns
+from sojourn.experiments.results import TYPES, Table, in_order, label_columns, with_own_types
 from sojourn.experiments.rows import Row
 from sojourn.experiments.store import Store
-from sojourn.reports.table import label
+from sojourn.reports.table import label, short_names
 from sojourn.statistics.verdicts import Standard
 
 Run: TypeAlias = "str | Path | pd.DataFrame | Answers"
@@ -82,9 +83,7 @@ class Answers:
     def short(self, key: str) -> str:
         if key == "at":  # By the name that the question gives its index.
             return str(self.rows["question"].iloc[0]).rpartition("for ")[2].split()[0]
-        names = [each.partition(".")[2] or each for each in self.varied]
-        name = key.partition(".")[2] or key
-        return name if names.count(name) == 1 else key
+        return short_names(self.varied)[key]
 
     def setting(self, row: Any, keys: Sequence[str]) -> str:
         return ", ".join(
@@ -95,11 +94,11 @@ class Answers:
 
     def groups(self, rows: pd.DataFrame, keys: Sequence[str]) -> list[pd.DataFrame]:
         """In the order of the sweep."""
-        if not keys:
-            return [rows] * bool(len(rows))
         return [rows.take(places) for places in self.places(rows, keys)]
 
     def places(self, rows: pd.DataFrame, keys: Sequence[str]) -> list[Any]:
+        if not keys:
+            return [np.arange(len(rows))] * bool(len(rows))
         numbers = rows.groupby([*keys], sort=False, dropna=False).ngroup().to_numpy()
         order = np.argsort(numbers, kind="stable")
         return np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1) if len(rows) else []
@@ -111,8 +110,8 @@ class Answers:
 
     @cached_property
     def _own(self) -> Table:
-        asked = (pc.field(key).isin(self.rows[key].unique().tolist()) for key in _ASKED)
-        return self.table.drop_columns(["config"]).filter(next(asked) & next(asked))
+        named, asked = (pc.field(k).isin([*self.rows[k].unique()]) for k in ("name", "question"))
+        return self.table.drop_columns(["config"]).filter(named & asked)
 
     def seeds(self, row: Any) -> list[Row]:
         """The simulated answers that went into a pooled one."""
@@ -124,9 +123,6 @@ class Answers:
         ]
 
 
-_ASKED = "name", "question"
-
-
 def shown(value: Any) -> str:
     return label(value.item() if isinstance(value, np.generic) else value)
 
@@ -136,7 +132,7 @@ def methods_among(keys: Sequence[str], rows: pd.DataFrame, along: str) -> list[s
     groups = ("estimator", "sampler")
     rest = [rows[key] for key in [along, *keys] if key == along or not key.startswith(groups)]
     truths = rows["truth"].groupby(rest, dropna=False)
-    depends = (truths.max() - truths.min() > 1e-9 * truths.max().abs()).any()
+    depends = (truths.max() - truths.min() > AGREEMENT * truths.max().abs()).any()
     return [key for key in keys if key.startswith(groups[: 1 if depends else 2])]
 
 
@@ -159,8 +155,7 @@ def whole_run(run: Run) -> Answers:
     if isinstance(run, str | Path):
         table = Store(run).table()
     elif isinstance(run, pd.DataFrame) and {*TYPES} <= {*run.columns}:
-        table = pa.Table.from_pandas(run, preserve_index=False).replace_schema_metadata()
-        table = table.cast(pa.schema({f.name: TYPES.get(f.name, f.type) for f in table.schema}))
+        table = with_own_types(pa.Table.from_pandas(run, preserve_index=False))
     else:
         raise InputError("give a run's folder, or rows from sj.run or sj.load with all columns")
     if not len(table):

@@ -27,6 +27,7 @@ MANY = 500  # More marks than this go into a vector file as one image.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#7A7A7A", "#000000")
 MARKERS = "os^Dv<>P"
 INK, GREY, PALE, ALARM = "#222222", "#777777", "#DDDDDD", "#D7191C"
+GUIDE: Style = {"color": INK, "linestyle": "--", "linewidth": 0.8}
 _STYLE: Any = {
     "font.size": 8.5,
     "axes.titlesize": 8.5,
@@ -179,7 +180,6 @@ def name_places(axis: Any, names: Sequence[object], room: int) -> float:
 
 def slope(ax: Axes, n: Array, errors: Array) -> dict[str, Style]:
     """The fall of 1 / sqrt(n), through the middle of the errors; as an entry for the key."""
-    style: Style = {"color": INK, "linestyle": "--", "linewidth": 0.8}
     ends = np.array([n.min(), n.max()])
-    ax.plot(ends, np.median((errors * np.sqrt(n))[errors > 0]) / np.sqrt(ends), **style)
-    return {"slope \N{MINUS SIGN}1/2": style}
+    ax.plot(ends, np.median((errors * np.sqrt(n))[errors > 0]) / np.sqrt(ends), **GUIDE)
+    return {"slope \N{MINUS SIGN}1/2": GUIDE}

@@ -8,12 +8,10 @@ from sojourn.errors import Unsupported
 from sojourn.experiments.comparison import Setting
 from sojourn.figures import canvas
 from sojourn.figures.answers import Run, answers_to
-from sojourn.figures.canvas import COLOURS, GREY, INK, Figure, Style, styled
+from sojourn.figures.canvas import COLOURS, GREY, GUIDE, INK, Figure, Style, styled
 from sojourn.figures.draws import chains_of
 from sojourn.figures.subjects import Models, processes
 from sojourn.samplers.sampler import Sampler
-
-_GUIDE: Style = {"color": INK, "linestyle": "--", "linewidth": 0.8}
 
 
 @styled
@@ -100,7 +98,7 @@ def total_variation(model: Models, sampler: Sampler | None = None) -> Figure:
             rate, end = -np.log1p(-gap) if discrete else gap, curve.index[-1]
             start = max(end - np.log(1 / curve.iloc[-1]) / rate, 0)
             # Set a little below the curve, so that neither hides the other.
-            ax.plot([start, end], np.exp([rate * (end - start), 0]) * curve.iloc[-1] / 3, **_GUIDE)
+            ax.plot([start, end], np.exp([rate * (end - start), 0]) * curve.iloc[-1] / 3, **GUIDE)
             value = (
                 f"$|\\lambda_2|$ = {1 - gap:.4g}" if discrete and gap > 1e-3 else f"gap {gap:.3g}"
             )
@@ -111,7 +109,7 @@ def total_variation(model: Models, sampler: Sampler | None = None) -> Figure:
     figure.key(
         {
             "exact distance": {"color": COLOURS[0], "marker": "o", "markersize": 2.5},
-            "slope of the second eigenvalue": _GUIDE,
+            "slope of the second eigenvalue": GUIDE,
         }
     )
     start = " or ".join(starts)

@@ -8,10 +8,9 @@ from sojourn.errors import Unsupported
 from sojourn.experiments.rows import Row
 from sojourn.figures import canvas
 from sojourn.figures.answers import Answers, Run, answers_to
-from sojourn.figures.canvas import COLOURS, INK, Figure, Style, styled
+from sojourn.figures.canvas import COLOURS, GUIDE, Figure, Style, styled
 
 MAX_PANELS, MAX_SEEDS = 6, 12
-_TRUTH: Style = {"color": INK, "linestyle": "--", "linewidth": 0.8}
 
 
 class Chains(NamedTuple):
@@ -79,7 +78,7 @@ def running_averages(run: Run, name: str | None = None) -> Figure:
                 ax.fill_between(n, low, high, color=COLOURS[0], alpha=0.15, linewidth=0)
                 ax.plot(n, y, "o-", color=COLOURS[0], markersize=2.5, zorder=3)
         if np.isfinite(each.truth):
-            ax.axhline(each.truth, **_TRUTH, zorder=4)
+            ax.axhline(each.truth, **GUIDE, zorder=4)
         canvas.logarithmic(ax, "x")
     canvas.name_axes(figure, "draws", answers.title)
     several, known = len(settings[0].seeds) > 1, any(np.isfinite(each.truth) for each in settings)
@@ -87,7 +86,7 @@ def running_averages(run: Run, name: str | None = None) -> Figure:
         {
             "first seed": {"color": COLOURS[0], "marker": "o", "markersize": 2.5},
             "other seeds" * several: {"color": COLOURS[4], "linewidth": 0.5},
-            "truth" * known: _TRUTH,
+            "truth" * known: GUIDE,
         }
     )
     return figure.say(
@@ -109,7 +108,7 @@ def ranks(run: Run, name: str | None = None) -> Figure:
         edges, scale = np.linspace(0, 1, shares.shape[1] + 1), 0.85 / shares.max()
         for k, row in enumerate(shares):
             ax.stairs(k + scale * row, edges, baseline=k, fill=True, color=COLOURS[k], alpha=0.8)
-            ax.axhline(k + scale / len(row), **_TRUTH | {"linewidth": 0.6})
+            ax.axhline(k + scale / len(row), **GUIDE | {"linewidth": 0.6})
         ax.set_yticks(np.arange(len(shares)) + 0.4, map(str, range(1, len(shares) + 1)))
         ax.set(xlim=(0, 1), xticks=[0, 0.5, 1])
         ax.tick_params(left=False)

@@ -59,11 +59,12 @@ def law(run: Run, name: str | None = None) -> Figure:
     if rows[["estimate", "truth"]].isna().all(axis=None):
         raise Unsupported(f"{answers.name} is not answered by a law")
     keys = answers.free(rows)
-    problems = [key for key in keys if key not in methods_among(keys, rows, "value")]
+    methods = methods_among(keys, rows, "value")
+    problems = [key for key in keys if key not in methods]
     every = answers.groups(rows, problems)
     laws = canvas.spread(every, MAX_LAWS)
     simulated = pd.concat(laws).dropna(subset="n")
-    methods = [key for key in keys if key not in problems and simulated[key].nunique() > 1]
+    methods = [key for key in methods if simulated[key].nunique() > 1]
     names = {
         row["cell"]: answers.setting(row, methods)
         for _, row in simulated.drop_duplicates("cell").iterrows()

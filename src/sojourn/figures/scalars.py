@@ -27,13 +27,12 @@ def scalars(answers: Answers) -> pd.DataFrame:
 
 def axes_of(answers: Answers) -> list[str]:
     """What to draw against, best first: the swept numbers, or if there are none a choice."""
-    rows = answers.rows
+    rows, simulated = answers.rows, answers.rows.dropna(subset="n")
     free, numbers = answers.free(rows), filter(answers.is_numeric, answers.varied)
-    choices = [key for key in answers.free(rows.dropna(subset="n")) if not answers.is_numeric(key)]
+    choices = [key for key in answers.free(simulated) if not answers.is_numeric(key)]
     swept = [key for key in numbers if key in free or rows[key].nunique() > 2]
     choices = choices or [key for key in answers.varied if key != "estimator"]
     # A number that only some of the choices have would leave the others out of every figure.
-    simulated = rows.dropna(subset="n")
     partial = all(simulated[key].isna().any() for key in swept)
     return sorted(swept, key=lambda key: -rows[key].nunique()) + choices[: int(partial)]
 

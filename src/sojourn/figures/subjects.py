@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from sojourn.errors import InputError, brief
+from sojourn.errors import InputError
 from sojourn.models.model import Model
 from sojourn.samplers.sampled import as_process
 from sojourn.samplers.sampler import Sampler
@@ -14,10 +14,6 @@ MAX_MODELS = 12
 def processes(model: Models, sampler: Sampler | None = None) -> dict[str, Model]:
     """By title. A target moves by `sampler`."""
     models = model if isinstance(model, Mapping) else {"": model}
-    if not all(isinstance(each, Model) for each in models.values()):
-        raise InputError(
-            f"model={brief(repr(model))}: give an instance, such as sj.Poisson(rate=2)"
-        )
     if not 0 < len(models) <= MAX_MODELS:
         raise InputError(f"give 1 to {MAX_MODELS} models")
     return {str(title): as_process(each, sampler) for title, each in models.items()}

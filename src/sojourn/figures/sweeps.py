@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 
 from sojourn.arrays import Array
 from sojourn.errors import Unsupported
+from sojourn.experiments.cells import AGREEMENT
 from sojourn.figures import canvas
 from sojourn.figures.answers import Answers, Run, answers_to, methods_among, shown
 from sojourn.figures.canvas import (
@@ -79,7 +80,7 @@ def _exceptions(ax: Axes, rows: pd.DataFrame, line: Style) -> dict[str, Style]:
         ax.plot(x, np.ones(len(x)), **mark, **top, rasterized=len(x) > MANY)
         ax.update_datalim(np.column_stack([x, x]), updatey=False)
         key["infinite"] = mark | {"color": INK}
-    wrong = (rows["expect"] - rows["exact"]).abs() > 1e-9 * rows["exact"].abs()
+    wrong = (rows["expect"] - rows["exact"]).abs() > AGREEMENT * rows["exact"].abs()
     if (wrong & (rows["verdict"] == "fail")).any():
         key["expect"] = line | {"color": ALARM, "linestyle": line.get("linestyle", "--")}
         ax.plot(rows["x"], rows["expect"], **key["expect"])

@@ -95,6 +95,12 @@ def coefficients(expr: Expr, variables: Sequence[Expr]) -> dict[Powers, float] |
     return numbers if len(numbers) == len(terms) else None
 
 
+def linear(expr: Expr, xs: Sequence[Expr]) -> dict[Powers, float] | None:
+    """Its `coefficients`, if it is of at most the first degree."""
+    terms = coefficients(expr, xs)
+    return None if terms is None or max(map(sum, terms), default=0) > 1 else terms
+
+
 def uncompared(expr: Expr) -> list[Expr]:
     """The unknowns whose values `expr` uses other than in comparisons."""
     if not isinstance(expr, Apply):

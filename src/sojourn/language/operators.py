@@ -44,7 +44,7 @@ def _lookup(x: Any, table: Array) -> Any:
     return np.where(keys[place] == x, values[place], 0.0)
 
 
-def _pmf(law: str) -> Callable[..., Any]:
+def pmf_of(law: str) -> Callable[..., Array]:
     """Products of comb() and powers overflow long before the probabilities that they make."""
 
     def pmf(*args: Any) -> Any:
@@ -99,9 +99,9 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "lgamma": special.gammaln,
     "Phi": special.ndtr,
     "comb": _comb,
-    "poisson_pmf": _pmf("poisson"),
-    "binomial_pmf": _pmf("binom"),
-    "hypergeometric_pmf": lambda k, good, bad, n: _pmf("hypergeom")(k, good + bad, good, n),
+    "poisson_pmf": pmf_of("poisson"),
+    "binomial_pmf": pmf_of("binom"),
+    "hypergeometric_pmf": lambda k, good, bad, n: pmf_of("hypergeom")(k, good + bad, good, n),
     "lookup": _lookup,
 }
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.errors import Unsupported
-from sojourn.language.algebra import coefficients, restated
+from sojourn.language.algebra import linear, restated
 from sojourn.language.operators import apply, evaluate, rewrite, substitute
 from sojourn.language.tree import (
     ZERO,
@@ -30,7 +30,7 @@ from sojourn.language.tree import (
     unknowns,
 )
 from sojourn.laws.continuous import Continuous
-from sojourn.laws.counts import Counts
+from sojourn.laws.counts import Counts, masses_from
 from sojourn.laws.increments import Increments, PoissonCounts
 from sojourn.laws.independence import MAX_PARTS, Combination, Factored, combinations, merged
 from sojourn.laws.intensities import Intensity
@@ -62,16 +62,15 @@ class Arrivals:
     def _with_mean_totals(self, f: Expr) -> Expr:
         """A total that is only added in is as good as its mean."""
         totals = find(Total, f)
-        line = coefficients(f, unknowns(f)) if totals else {}
-        if line is None or max(map(sum, line), default=0) > 1:
+        if totals and linear(f, unknowns(f)) is None:
             raise Unsupported("of total() only the mean is exact here")
         return substitute(f, {total: Number(self._mean_total(total)) for total in totals})
 
     def _mean_total(self, total: Total) -> float:
         names = list(self.kinds.marks)
-        line, times = coefficients(total.f, names), (total.since, total.until)
+        line, times = linear(total.f, names), (total.since, total.until)
         start, end = (t.value if isinstance(t, Number) else math.inf for t in times)
-        if line is None or max(map(sum, line), default=0) > 1 or max(start, end) == math.inf:
+        if line is None or max(start, end) == math.inf:
             raise Unsupported("total() is exact here only for a count, between fixed times")
         level, clock = line.pop((0,) * len(names), 0.0), self.intensity.clock(start, end)
         share = sum(c * self.kinds.share(names[k.index(1)]) for k, c in line.items())
@@ -165,8 +164,7 @@ class Arrivals:
             more, fewer = np.array(
                 [w.tails(mean) if isinstance(w, Wait) else [0, 1] for w in waits]
             ).T
-            masses = np.where(fewer < 0.5, np.diff(fewer, prepend=0.0), -np.diff(more, prepend=1.0))
-            return masses, Bounded(float(more[-1]))
+            return masses_from(fewer, more), Bounded(float(more[-1]))
 
         return Counts(at, head, 4096)
 

@@ -10,7 +10,7 @@ from scipy import special
 
 from sojourn.arrays import Array
 from sojourn.errors import Unsupported
-from sojourn.language.algebra import Powers, coefficients, eventually, pieces, uncompared
+from sojourn.language.algebra import Powers, coefficients, eventually, linear, pieces, uncompared
 from sojourn.language.operators import COMPARISONS, apply, multiply, rewrite, substitute, tabulate
 from sojourn.language.tree import UNDEFINED, ZERO, Apply, Expr, Name, Number, unknowns
 from sojourn.laws.counts import from_moments
@@ -193,8 +193,8 @@ class Gaussian(Law):
         def standardise(node: Expr) -> Expr | None:
             if isinstance(node, Apply) and node.op in COMPARISONS and all(map(unknowns, node.args)):
                 return apply(node.op, rewrite(apply("-", *node.args), standardise), 0)
-            terms = coefficients(node, self.variables)
-            if terms is None or max(map(sum, terms), default=0) > 1:
+            terms = linear(node, self.variables)
+            if terms is None:
                 return None
             weights = np.array([terms.get(tuple(unit), 0.0) for unit in units])
             size = math.sqrt(max(weights @ self.covariance @ weights, 0.0))

@@ -105,3 +105,8 @@ class Counts(Law):
                     unbounded=bool(rest.value or head[-2:].any()), rest=rest.value
                 )
         raise AssertionError
+
+
+def masses_from(below: Array, above: Array) -> Array:
+    """From P(X <= k) and P(X > k) at k = 0, 1, ...: by the smaller, which keeps its digits."""
+    return np.where(below < 0.5, np.diff(below, prepend=0.0), -np.diff(above, prepend=1.0))

@@ -15,7 +15,7 @@ from sojourn.errors import Unsupported
 from sojourn.language.operators import apply
 from sojourn.language.tree import Expr
 from sojourn.laws.continuous import Continuous
-from sojourn.laws.counts import Counts
+from sojourn.laws.counts import Counts, masses_from
 from sojourn.laws.intensities import Clock, Intensity, Piecewise
 from sojourn.laws.law import Bounded, Law
 
@@ -197,7 +197,6 @@ def arrivals_during(variable: Expr, wait: Wait) -> Law:
         others = _poisson(max(1 - wait.share, 0.0) * u, size)
         joint = [np.convolve(row, others)[:size] for row in wait.counted(u, size)]
         over, on = joint / _poisson(u, size)
-        masses = np.where(over < 0.5, np.diff(over, prepend=0.0), -np.diff(on, prepend=1.0))
-        return masses, Bounded(float(on[-1]))
+        return masses_from(over, on), Bounded(float(on[-1]))
 
     return Counts(variable, head, 1024, moments=(mean, max(spread - mean, 0.0)))

@@ -17,6 +17,7 @@ from sojourn.language.algebra import (
     comparisons,
     exponential,
     levels,
+    linear,
     restated,
     separate,
     thresholds,
@@ -118,8 +119,7 @@ class Wiener:
     def _mean_totals(self, f: Expr) -> tuple[Expr, Law]:
         """A total that is only added in is as good as its mean."""
         totals = find(Total, f)
-        line = coefficients(f, unknowns(f)) if totals else None
-        if line is None or max(map(sum, line), default=0) > 1:
+        if not totals or linear(f, unknowns(f)) is None:
             raise Unsupported("of total() only the mean is exact")
         return substitute(f, {total: Number(self._mean_total(total)) for total in totals}), self.law
 

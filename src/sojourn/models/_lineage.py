@@ -26,7 +26,7 @@ from sojourn.language.tree import (
     walk,
 )
 from sojourn.laws.continuous import Gaussian
-from sojourn.laws.counts import Counts
+from sojourn.laws.counts import Counts, masses_from
 from sojourn.laws.law import CERTAIN, Atoms, Bounded, Cases, Law, Masses, added, tally
 from sojourn.models._offspring import Offspring, any_of, series_power
 
@@ -96,8 +96,7 @@ class Lineage:
                 dead.append(doomed.f(dead[-1]))
                 alive.append(doomed.survive(alive[-1]))
             by, after = np.array(dead) ** founders, np.array([any_of(founders, a) for a in alive])
-            masses = np.where(by < 0.5, np.diff(by, prepend=0.0), -np.diff(after, prepend=1.0))
-            return q**founders * masses, Bounded(q**founders * after[-1])
+            return q**founders * masses_from(by, after), Bounded(q**founders * after[-1])
 
         moments = (
             (math.inf, math.inf)

@@ -10,6 +10,7 @@ import numpy as np
 
 from sojourn.arrays import Array, kernel
 from sojourn.errors import InputError, suggest
+from sojourn.language.operators import pmf_of
 from sojourn.settings import to_float, to_int
 
 
@@ -145,7 +146,7 @@ class Poisson(Offspring):
         return out
 
     def ladder(self, n: Array, k: int) -> Array:
-        return _pmf("poisson", n - k, n * self.mean)
+        return pmf_of("poisson")(n - k, n * self.mean)
 
     def doomed(self, q: float) -> Offspring:
         return Poisson(self.mean * q)
@@ -178,7 +179,7 @@ class Binomial(Offspring):
         return series_power(Listed((1 - self.p, self.p)).compose(series), self.n)
 
     def ladder(self, n: Array, k: int) -> Array:
-        return _pmf("binom", n - k, n * self.n, self.p)
+        return pmf_of("binom")(n - k, n * self.n, self.p)
 
     def doomed(self, q: float) -> Offspring:
         return Binomial(self.n, self.p * q / (1 - self.p + self.p * q))
@@ -220,7 +221,7 @@ class NegativeBinomial(Offspring):
         return out
 
     def ladder(self, n: Array, k: int) -> Array:
-        return _pmf("nbinom", n - k, n * self.k, self.k / (self.k + self.mean))
+        return pmf_of("nbinom")(n - k, n * self.k, self.k / (self.k + self.mean))
 
     def doomed(self, q: float) -> Offspring:
         return NegativeBinomial(self.k * self.mean * q / (self.k + self.mean * (1 - q)), self.k)
@@ -236,12 +237,6 @@ def _by_ratios(a: float, b: float, limit: int) -> Array:
         if len(seen) and seen[-1] < limit - 1
         else np.empty(0)
     )
-
-
-def _pmf(law: str, *args: Array | float) -> Array:
-    from scipy import stats
-
-    return np.asarray(getattr(stats, law).pmf(*args))
 
 
 def any_of(count: int, chance: float) -> float:

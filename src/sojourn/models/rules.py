@@ -146,9 +146,7 @@ class Rules(Solvable):
         return self._placed(np.outer([*self._start.values()], np.ones(len(streams))))
 
     def placed(self, x: Array) -> State:
-        if isinstance(self._found, Unsupported):
-            return self._placed(np.outer([*self._start.values()], np.ones(len(x))))
-        return self._placed(self._found.columns[:, x.astype(int)])
+        return self._placed(self._index.columns[:, x.astype(int)])
 
     def advance(self, state: State, streams: Streams, steps: int, watched: Watched) -> Tile:
         rows, t = (

@@ -70,7 +70,7 @@ def of_model(answers: Answers, archive: Archive) -> Iterator[Wish]:
     idle = _idle_params(json.loads(_config(archive, rows.iloc[0])))
     keys = [key for key in answers.keys if key not in idle and not key.startswith("estimator")]
     keys = replace(answers, keys=keys, rows=rows.assign(at=0, question="")).free(rows)
-    firsts = [places[0] for places in answers.places(rows, keys or ["model"])]
+    firsts = [places[0] for places in answers.places(rows, keys)]
     variants = [rows.iloc[k] for k in spread(firsts, MAX_VARIANTS)]
 
     @cache

@@ -2,7 +2,6 @@
 
 import re
 import shlex
-import warnings
 from dataclasses import replace
 from functools import partial
 from importlib import resources
@@ -15,7 +14,7 @@ import jinja2
 from sojourn import figures
 from sojourn.errors import InputError, blame, brief, printable
 from sojourn.experiments.archive import Archive
-from sojourn.experiments.commands import Paths, listed
+from sojourn.experiments.commands import Paths, listed, warn
 from sojourn.experiments.judging import Judgement, judge
 from sojourn.figures.answers import Answers
 from sojourn.files.grid import read_bytes, read_text
@@ -34,8 +33,7 @@ def report(folder: str | Path, out: str | Path | None = None, *, plugin: Paths =
     """Write a run's page and figures into `out`, by default its own folder. Returns the page."""
     archive = Archive(folder, listed(plugin))
     page, notices = write_report(archive, out)
-    for notice in filter(None, [archive.shortfall, *notices]):
-        warnings.warn(notice, stacklevel=2)
+    warn(archive.shortfall, *notices)
     return page
 
 

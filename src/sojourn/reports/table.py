@@ -57,9 +57,8 @@ def _shown(rows: list[Row]) -> list[Row]:
         kept += [law[k] for k in sorted(likeliest[:MAX_VALUES])]
     urgency = [(min(SEVERITY.index(row["verdict"]), 3), row.get("n") is None) for row in kept]
     # Exact rows that are too many to list, beside simulated ones, are there to draw a curve.
-    wanted = [k for k, key in enumerate(urgency) if len(kept) <= MAX_LINES or key != (3, True)]
-    if all(exact for _, exact in urgency):
-        wanted = [*range(len(kept))]
+    curve = len(kept) > MAX_LINES and not all(exact for _, exact in urgency)
+    wanted = [k for k, key in enumerate(urgency) if not (curve and key == (3, True))]
     return [kept[k] for k in sorted(sorted(wanted, key=urgency.__getitem__)[:MAX_LINES])]
 
 
@@ -98,11 +97,7 @@ class Block:
             if key in first
         ]
         varied = [key for key in keys if len(table[key].unique().drop_null()) > 1]
-        short = [key.partition(".")[2] or key for key in varied]
-        self.keys = {
-            key: name if short.count(name) == 1 else key
-            for key, name in zip(varied, short, strict=True)
-        }
+        self.keys = short_names(varied)
         if "estimator" not in varied:
             self.model += f" by {first['estimator']}"
         self.questions = []
@@ -172,6 +167,12 @@ class Block:
             brief(text, 400), self.width, initial_indent=indent, subsequent_indent=indent + "  "
         )
         return (Text(line, style) for line in lines)
+
+
+def short_names(keys: Sequence[str]) -> dict[str, str]:
+    """Each key without its section, unless that would make two alike."""
+    names = [key.partition(".")[2] or key for key in keys]
+    return {k: name if names.count(name) == 1 else k for k, name in zip(keys, names, strict=True)}
 
 
 def label(value: object) -> str:

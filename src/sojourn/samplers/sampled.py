@@ -13,7 +13,7 @@ from sojourn.chains.chain import Chain
 from sojourn.chains.convergence import Convergence
 from sojourn.chains.evolution import evolve
 from sojourn.chains.structure import Entries, Structure, series
-from sojourn.errors import Unsupported
+from sojourn.errors import InputError, Unsupported
 from sojourn.language.operators import evaluate
 from sojourn.language.questions import Question
 from sojourn.language.scope import Signature
@@ -286,6 +286,8 @@ class Sampled(Solvable):
 
 def as_process(model: Model, sampler: Sampler | None = None) -> Model:
     """`model` itself, unless it is a target, which needs a sampler to move."""
+    if not isinstance(model, Model):
+        raise InputError(f"model={model!r}: give an instance, such as sj.Poisson(rate=2)")
     if not isinstance(model, Target):
         return model
     sampler = sampler or Sampler.of_kind("auto")()

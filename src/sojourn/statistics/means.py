@@ -131,13 +131,11 @@ class Mean(Evidence):
                 return replace(counts, estimate=self.infinite, note="some draws are infinite")
             return replace(counts, note="some draws are infinite, so it has no finite value")
         if self.censored:
-            bounded = self.form == "mean" and not self.infinite and self.n > 1
-            low = self.interval(CONFIDENCE)[0] if bounded else math.nan
+            if self.form != "mean" or self.infinite or self.n < 2:
+                return counts
+            low = self.interval(CONFIDENCE)[0]
             # A bound below 0 says nothing of draws that are all above it.
-            return replace(
-                counts,
-                low=None if not bounded or (low < 0 < self.mean and not self.signed) else low,
-            )
+            return counts if low < 0 < self.mean and not self.signed else replace(counts, low=low)
         root = math.sqrt if self.form == "root" else float
         if self.flaw:
             return replace(counts, estimate=root(self.mean) if self.n and self.order > 1 else None)
